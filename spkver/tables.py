@@ -1,0 +1,46 @@
+"""Text files of one record to a line, as Kaldi and HTK keep them."""
+
+import unicodedata
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from spkver.errors import InputError
+
+
+class Line(NamedTuple):
+    path: Path
+    number: int
+    key: str  # the first field
+    rest: str
+
+    @property
+    def fields(self) -> list[str]:
+        """The fields after the key."""
+        return unicodedata.normalize("NFC", self.rest).split()
+
+    def error(self, cause: str) -> InputError:
+        return InputError(f"{self.path}:{self.number}: {cause}")
+
+
+def read_lines(path: Path) -> Iterator[Line]:
+    """The lines of a UTF-8 file that are not blank."""
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise InputError(f"{path}: not UTF-8 text; save it as UTF-8") from None
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+    for number, line in enumerate(text.split("\n"), 1):
+        if parts := line.strip().split(maxsplit=1):
+            yield Line(path, number, unicodedata.normalize("NFC", parts[0]), "".join(parts[1:]))
+
+
+def read_table(path: Path) -> dict[str, Line]:
+    """Lines by their keys, each of which may stand only once."""
+    table: dict[str, Line] = {}
+    for line in read_lines(path):
+        if line.key in table:
+            raise line.error(f"{line.key} is already on line {table[line.key].number}")
+        table[line.key] = line
+    return table
