@@ -1,0 +1,305 @@
+"""Mixture log-likelihoods and statistics on tiles of cells, one cell in each SIMD lane.
+
+Runs are sorted by (speaker, pdf), so a mixture's parameters stay in the first-level cache while
+its frames, from however many phrases, stream past. Each thread takes an equal share of the cells.
+"""
+
+import numpy as np
+from numba import prange
+from numba.cpython.unsafe.numbers import trailing_zeros
+from torch import Tensor
+
+from spkver.kernels.cpu import lanes
+from spkver.kernels.cpu.lanes import WIDTH
+from spkver.kernels.cpu.runtime import Array, arrays, compiled, threads
+from spkver.kernels.operands import NEGLIGIBLE, Gaussians, Moments, Runs
+
+
+def log_likelihoods(gaussians: Gaussians, features: Tensor, runs: Runs) -> Tensor:
+    emissions = features.new_empty(runs.cells)
+    table, bounds = _schedule(arrays(*runs[:5]), gaussians.means.shape[1], threads())
+    _log_likelihoods(arrays(*gaussians), *arrays(features, emissions), table, bounds)
+    return emissions
+
+
+def moments(
+    gaussians: Gaussians,
+    features: Tensor,
+    runs: Runs,
+    emissions: Tensor,
+    occupancies: Tensor,
+    speakers: int,
+) -> Moments:
+    pdfs = gaussians.means.shape[1]
+    table, bounds = _schedule(arrays(*runs[:5]), pdfs, threads())
+    total = Moments.zeros(speakers, gaussians.means)
+    spare = Moments.zeros(len(bounds) - 1, gaussians.means[:, :1])
+    cells = arrays(features, emissions, occupancies)
+    _moments(arrays(*gaussians), *cells, table, bounds, arrays(*total), arrays(*spare))
+    for share in np.flatnonzero(np.diff(bounds)):
+        for whole, part in zip(total, spare, strict=True):
+            whole[divmod(table[bounds[share], _KEY], pdfs)] += part[share, 0]
+    return total
+
+
+_KEY, _FRAME, _LENGTH, _OFFSET = range(4)  # columns of the sorted table of runs
+
+
+@compiled
+def _schedule(runs: Array, pdf_count: int, shares: int) -> tuple[Array, Array]:
+    """Counting-sort the runs that are not empty by mixture, and cut them into equal shares."""
+    speakers, pdfs, frames, lengths, offsets = runs
+    keys = 1
+    for run in range(len(lengths)):
+        keys = max(keys, (speakers[run] + 1) * pdf_count)
+    places = np.zeros(keys + 1, np.int64)
+    for run in range(len(lengths)):
+        if lengths[run]:
+            places[speakers[run] * pdf_count + pdfs[run] + 1] += 1
+    for key in range(keys):
+        places[key + 1] += places[key]
+    table = np.empty((places[keys], 4), np.int64)
+    cells = 0
+    for run in range(len(lengths)):
+        if lengths[run]:
+            key = speakers[run] * pdf_count + pdfs[run]
+            row = places[key]
+            table[row, _KEY], table[row, _FRAME] = key, frames[run]
+            table[row, _LENGTH], table[row, _OFFSET] = lengths[run], offsets[run]
+            places[key] += 1
+            cells += lengths[run]
+    bounds = np.zeros(shares + 1, np.int64)
+    done = 0
+    for share in range(shares):
+        row = bounds[share]
+        while done * shares < cells * (share + 1):
+            done += table[row, _LENGTH]
+            row += 1
+        bounds[share + 1] = row
+    return table, bounds
+
+
+@compiled
+def _aligned(rows: int, columns: int) -> Array:
+    """Zeros whose rows start on cache lines."""
+    spare = np.zeros(rows * columns + 16, np.float32)
+    skip = -(np.int64(spare.ctypes.data) // 4) % 16
+    return spare[skip : skip + rows * columns].reshape(rows, columns)
+
+
+@compiled
+def _workspace(gaussians: Array) -> Array:
+    """One mixture's slopes, intercepts and peaks; a tile of frames; each Gaussian's density."""
+    mixtures, dim = gaussians[0].shape[2:]
+    even = mixtures + mixtures % 2
+    return (
+        _aligned(even, dim),
+        _aligned(even, dim),
+        np.empty(even, np.float32),
+        _aligned(dim, WIDTH),
+        _aligned(even, WIDTH),
+    )
+
+
+@compiled
+def _load_mixture(gaussians: Array, key: int, workspace: Array) -> int:
+    """Write each density as `peak - sum((slope * x + intercept) ** 2)`; return how many."""
+    slopes, intercepts, peaks, _, _ = workspace
+    all_means, all_scales, log_peaks = gaussians
+    speaker, pdf = divmod(key, all_means.shape[1])
+    means = all_means[speaker % len(all_means), pdf]
+    scales = all_scales[speaker % len(all_scales), pdf]
+    peaks[-1], used = -np.inf, 0
+    for m in range(len(means)):
+        peaks[m] = log_peaks[speaker % len(log_peaks), pdf, m]
+        if peaks[m] > -np.inf:
+            used = m + 1
+        for d in range(means.shape[1]):
+            slopes[m, d] = scales[m, d] * np.float32(0.5**0.5)
+            intercepts[m, d] = -slopes[m, d] * means[m, d]
+    return used
+
+
+@compiled
+def _densities(features: Array, frames: Array, count: int, used: int, workspace: Array) -> None:
+    """Evaluate the loaded Gaussians, two at a time, on `count` of the `frames`."""
+    slopes, intercepts, peaks, tile, log_densities = workspace
+    for lane in range(count):
+        x = features[frames[lane]]
+        for d in range(len(x)):
+            tile[d, lane] = x[d]
+    for m in range(0, used, 2):
+        first, second = lanes.spread(peaks[m]), lanes.spread(peaks[m + 1])
+        for d in range(len(tile)):
+            x = lanes.load(tile, d, 0)
+            a = x * slopes[m, d] + intercepts[m, d]
+            b = x * slopes[m + 1, d] + intercepts[m + 1, d]
+            first, second = first - a * a, second - b * b
+        lanes.store(log_densities, m, 0, first)
+        lanes.store(log_densities, m + 1, 0, second)
+
+
+@compiled
+def _fill(
+    table: Array, row: int, done: int, stop: int, weights: Array, frames: Array, cells: Array
+) -> tuple[int, int, int]:
+    """Take a tile of one mixture's cells, from `done` cells into run `row`.
+
+    Cells of weight zero are passed over. Returns where to go on, and the number taken.
+    """
+    key, count = table[row, _KEY], 0
+    while row < stop and table[row, _KEY] == key and count < WIDTH:
+        frame, cell = table[row, _FRAME] + done, table[row, _OFFSET] + done
+        step = min(table[row, _LENGTH] - done, WIDTH - count)
+        for i in range(step):
+            frames[count], cells[count] = frame + i, cell + i
+            count += 1 if weights is None or weights[cell + i] != 0 else 0
+        done += step
+        if done == table[row, _LENGTH]:
+            row, done = row + 1, 0
+    return row, done, count
+
+
+@compiled
+def _log_likelihoods_share(
+    gaussians: Array, features: Array, emissions: Array, table: Array, row: int, stop: int
+) -> None:
+    workspace = _workspace(gaussians)
+    log_densities = workspace[-1]
+    frames, cells = np.zeros(WIDTH, np.int64), np.zeros(WIDTH, np.int64)
+    key, used, done = -1, 0, 0
+    while row < stop:
+        if table[row, _KEY] != key:
+            key = table[row, _KEY]
+            used = _load_mixture(gaussians, key, workspace)
+        row, done, count = _fill(table, row, done, stop, None, frames, cells)
+        _densities(features, frames, count, used, workspace)
+        top, total = lanes.spread(-np.inf), lanes.spread(0)
+        for m in range(used):
+            top = max(lanes.load(log_densities, m, 0), top)
+        for m in range(used):
+            total = total + lanes.exp(lanes.load(log_densities, m, 0) - top)
+        lanes.store(log_densities, 0, 0, top + lanes.log(max(total, 1)))
+        for lane in range(count):
+            emissions[cells[lane]] = log_densities[0, lane]
+
+
+@compiled(parallel=True)
+def _log_likelihoods(
+    gaussians: Array, features: Array, emissions: Array, table: Array, bounds: Array
+) -> None:
+    for i in prange(len(bounds) - 1):
+        _log_likelihoods_share(gaussians, features, emissions, table, bounds[i], bounds[i + 1])
+
+
+@compiled
+def _mixture_moments(
+    gaussians: Array,
+    features: Array,
+    emissions: Array,
+    occupancies: Array,
+    table: Array,
+    row: int,
+    stop: int,
+    workspace: Array,
+    total: Array,
+) -> int:
+    """Add the runs of the mixture at `row` to its `total`; return the next mixture's row.
+
+    A tile is summed in float32 about the mixture's first mean, and tiles in float64.
+    """
+    key = table[row, _KEY]
+    used = _load_mixture(gaussians, key, workspace)
+    speaker, pdf = divmod(key, gaussians[0].shape[1])
+    centre = gaussians[0][speaker % len(gaussians[0]), pdf, 0]
+    counts, sums, squares = total
+    log_densities, dim = workspace[-1], len(centre)
+    width = -(-dim // WIDTH) * WIDTH
+    centred, partial, by_cell = _aligned(WIDTH, width), _aligned(2, width), _aligned(3, WIDTH)
+    frames, cells = np.zeros(WIDTH, np.int64), np.zeros(WIDTH, np.int64)
+    done = 0
+    while row < stop and table[row, _KEY] == key:
+        row, done, count = _fill(table, row, done, stop, occupancies, frames, cells)
+        _densities(features, frames, count, used, workspace)
+        for lane in range(count):
+            by_cell[0, lane], by_cell[1, lane] = emissions[cells[lane]], occupancies[cells[lane]]
+            x = features[frames[lane]]
+            for d in range(dim):
+                centred[lane, d] = x[d] - centre[d]
+        for lane in range(count, WIDTH):
+            by_cell[0, lane] = np.inf
+        for m in range(used):
+            log_shares = lanes.load(log_densities, m, 0) - lanes.load(by_cell, 0, 0)
+            present = lanes.above(log_shares, -NEGLIGIBLE)
+            if not present:
+                continue
+            lanes.store(by_cell, 2, 0, lanes.exp(log_shares) * lanes.load(by_cell, 1, 0))
+            n = _weighted_sums(centred, by_cell[2], present, partial)
+            counts[m] += n
+            for d in range(dim):
+                c = np.float64(centre[d])
+                sums[m, d] += partial[0, d] + c * n
+                squares[m, d] += partial[1, d] + c * (2.0 * partial[0, d] + c * n)
+    return row
+
+
+@compiled(inline="always")
+def _weighted_sums(rows: Array, weights: Array, present: Array, partial: Array) -> float:
+    """Sum the rows whose bits are `present`, and their squares; return their total weight."""
+    n = 0.0
+    for column in range(0, rows.shape[1], WIDTH):
+        first, second, n, bits = lanes.spread(0), lanes.spread(0), 0.0, present
+        while bits:
+            lane = trailing_zeros(bits)
+            bits &= bits - np.uint64(1)
+            x = lanes.load(rows, lane, column)
+            weighted = x * weights[lane]
+            first, second, n = first + weighted, second + weighted * x, n + weights[lane]
+        lanes.store(partial, 0, column, first)
+        lanes.store(partial, 1, column, second)
+    return n
+
+
+@compiled
+def _moments_share(
+    gaussians: Array,
+    features: Array,
+    emissions: Array,
+    occupancies: Array,
+    table: Array,
+    row: int,
+    stop: int,
+    total: Array,
+    spare: Array,
+) -> None:
+    """The first mixture of a share may be another thread's last, so it goes to `spare`."""
+    workspace, into = _workspace(gaussians), spare
+    while row < stop:
+        row = _mixture_moments(
+            gaussians, features, emissions, occupancies, table, row, stop, workspace, into
+        )
+        if row < stop:
+            into = _of_mixture(total, table[row, _KEY])
+
+
+@compiled
+def _of_mixture(total: Array, key: int) -> Array:
+    counts, sums, squares = total
+    speaker, pdf = divmod(key, counts.shape[1])
+    return counts[speaker, pdf], sums[speaker, pdf], squares[speaker, pdf]
+
+
+@compiled(parallel=True)
+def _moments(
+    gaussians: Array,
+    features: Array,
+    emissions: Array,
+    occupancies: Array,
+    table: Array,
+    bounds: Array,
+    total: Array,
+    spare: Array,
+) -> None:
+    for i in prange(len(bounds) - 1):
+        row, stop, first = bounds[i], bounds[i + 1], _of_mixture(spare, np.int64(i))
+        _moments_share(gaussians, features, emissions, occupancies, table, row, stop, total, first)

@@ -1,0 +1,96 @@
+"""One recursion, run forwards or backwards, summing over paths or keeping the best."""
+
+from math import inf
+
+import torch
+from torch import Tensor
+
+from spkver.kernels.operands import TIE, Alignment, Band, Graphs, Posteriors, Trellis
+
+
+def forward(trellis: Trellis, best: bool) -> Tensor:
+    return _Search(trellis, best).log_total
+
+
+def forward_backward(trellis: Trellis) -> Posteriors:
+    search = _Search(trellis, best=False)
+    log_future = search.future()
+    log_past = search.log_past - search.log_total.nan_to_num(neginf=0)[:, None, None]
+    occupancies = torch.zeros_like(trellis.emissions, dtype=torch.float64).index_put_(
+        (search.cells[search.inside],), (log_past + log_future).exp()[search.inside], True
+    )
+    log_stays = log_past[:, :-1] + search.log_stay[:, None] + (search.emissions + log_future)[:, 1:]
+    return Posteriors(search.log_total, occupancies.float(), log_stays.exp().sum(1).float())
+
+
+def viterbi(trellis: Trellis, beam: float) -> Alignment:
+    search = _Search(trellis, best=True)
+    log_through = search.log_past + search.future()
+    near = log_through > search.log_total[:, None, None] - beam - TIE
+    stop = (near * (search.times + 1)).amax(1)
+    start = torch.where(near, search.times, stop[:, None]).amin(1)
+
+    rows = torch.arange(len(stop), device=stop.device)
+    path = stop.new_full((len(stop), search.frames), -1)
+    state = torch.zeros_like(rows)
+    for t in reversed(range(search.frames)):
+        sources, log_past = search.sources[rows, state], search.log_past[:, t]
+        arc = (log_past.gather(1, sources) + search.log_incoming[rows, state]).argmax(1)
+        last = (log_past + search.log_exit).argmax(1)
+        state = torch.where(trellis.lengths == t + 1, last, sources[rows, arc])
+        path[:, t] = torch.where((t < trellis.lengths) & search.log_total.isfinite(), state, -1)
+    return Alignment(search.log_total, path[:, : trellis.frames], Band(start, stop))
+
+
+class _Search:
+    """A trellis written out in full, [batch, frames, states], with its forward pass."""
+
+    def __init__(self, trellis: Trellis, best: bool) -> None:
+        self.best, self.lengths, self.frames = best, trellis.lengths, max(trellis.frames, 1)
+        graphs = Graphs(*(tensor[trellis.graph] for tensor in trellis.graphs))
+        device = trellis.emissions.device
+
+        self.times = torch.arange(self.frames, device=device)[:, None]
+        start, stop = (edge[:, None] for edge in trellis.band)
+        self.inside = (start <= self.times) & (self.times < stop)
+        self.cells = torch.where(self.inside, trellis.offsets[:, None] + self.times, -1)
+        padded = torch.cat([trellis.emissions, trellis.emissions.new_full((1,), -inf)])
+        self.emissions = padded[self.cells].double()
+
+        # The self-loop becomes each state's first arc, and the other arcs pay for leaving.
+        self.log_stay, log_leave = trellis.log_stay.double(), trellis.log_leave.double()
+        own = torch.arange(log_leave.shape[1], device=device).expand_as(log_leave)[..., None]
+        log_loop = self.log_stay[..., None]
+        self.sources = torch.cat([own, graphs.sources], 2)
+        self.targets = torch.cat([own, graphs.targets], 2)
+        log_incoming = graphs.log_incoming + _at(log_leave, graphs.sources)
+        self.log_incoming = torch.cat([log_loop, log_incoming], 2)
+        self.log_outgoing = torch.cat([log_loop, graphs.log_outgoing + log_leave[..., None]], 2)
+        self.log_exit = graphs.log_final + log_leave
+
+        past = [graphs.log_initial + self.emissions[:, 0]]
+        for t in range(1, self.frames):
+            past.append(self._step(past[-1], self.sources, self.log_incoming) + self.emissions[:, t])
+        self.log_past = torch.stack(past, 1)
+        rows = torch.arange(len(self.lengths), device=device)
+        self.log_total = self._add(self.log_past[rows, self.lengths - 1] + self.log_exit)
+
+    def future(self) -> Tensor:
+        """The backward pass: the score of what follows each cell."""
+        ahead, future = torch.full_like(self.log_exit, -inf), []
+        for t in reversed(range(self.frames)):
+            onward = self._step(ahead, self.targets, self.log_outgoing)
+            future.append(torch.where(self.lengths[:, None] == t + 1, self.log_exit, onward))
+            ahead = future[-1] + self.emissions[:, t]
+        return torch.stack(future[::-1], 1)
+
+    def _step(self, scores: Tensor, ends: Tensor, log_weights: Tensor) -> Tensor:
+        return self._add(_at(scores, ends) + log_weights)
+
+    def _add(self, scores: Tensor) -> Tensor:
+        return scores.amax(-1) if self.best else scores.logsumexp(-1)
+
+
+def _at(values: Tensor, ends: Tensor) -> Tensor:
+    """`values` [batch, states] at the far `ends` [batch, states, arcs] of arcs."""
+    return values.gather(1, ends.flatten(1)).view_as(ends)

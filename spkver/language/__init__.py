@@ -1,0 +1,1 @@
+"""From what was prompted to state graphs: words, lexicons and networks."""

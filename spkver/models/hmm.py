@@ -1,0 +1,28 @@
+"""Phonetic HMMs for a batch of speakers."""
+
+from torch import Tensor
+
+from spkver.models.gmm import Gmm
+
+
+class Hmm(Gmm):
+    """A mixture and a self-loop for each state of each phone. A graph strings them together."""
+
+    log_stay: Tensor  # [speakers, pdfs]
+    occupancy: Tensor  # [1, pdfs], frames of the background speech
+
+    def __init__(
+        self,
+        log_weights: Tensor,
+        means: Tensor,
+        variances: Tensor,
+        log_stay: Tensor,
+        occupancy: Tensor,
+    ) -> None:
+        super().__init__(log_weights, means, variances)
+        self._keep(log_stay=log_stay, occupancy=occupancy)
+
+    @property
+    def gaussian_occupancy(self) -> Tensor:
+        """Frames of the background speech for each Gaussian, [pdfs, mixtures]."""
+        return self.occupancy[0, :, None] * self.log_weights[0].exp()

@@ -1,0 +1,31 @@
+"""Linear transforms of a model's means."""
+
+from typing import TypeVar
+
+import torch
+from torch import Tensor, nn
+
+from spkver.models.gmm import Gmm
+
+Model = TypeVar("Model", bound=Gmm)
+
+
+class Mllr(nn.Module):
+    """For each speaker and regression class, `W = [b A]`, which moves a mean to `A mean + b`."""
+
+    matrices: Tensor  # [speakers, classes, dim, dim + 1]
+    classes: Tensor  # [pdfs, mixtures], each Gaussian's class
+
+    def __init__(self, matrices: Tensor, classes: Tensor) -> None:
+        super().__init__()
+        self.register_buffer("matrices", matrices)
+        self.register_buffer("classes", classes)
+
+    def forward(self, background: Model) -> Model:
+        """The speakers' models, from the one-speaker model that they were estimated against."""
+        extended = nn.functional.pad(background.means[0], (1, 0), value=1).to(self.matrices.dtype)
+        means = background.means.new_empty(len(self.matrices), *background.means.shape[1:])
+        for index, matrices in enumerate(self.matrices.unbind(1)):
+            members = self.classes == index
+            means[:, members] = torch.einsum("sij,gj->sgi", matrices, extended[members]).float()
+        return background.replace(means=means)
