@@ -1,0 +1,1 @@
+"""Audio, corpora and protocols."""

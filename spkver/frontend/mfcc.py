@@ -1,0 +1,110 @@
+"""Mel-frequency cepstra, by HTK's conventions."""
+
+from math import ceil, pi
+
+import torch
+from torch import Tensor, nn
+from torchaudio.functional import create_dct
+
+from spkver.errors import InputError
+from spkver.settings import FrontendSettings
+
+_FULL_SCALE = 32768.0  # energies are those of 16-bit samples, and floored at 1
+_MELS_PER_FILTER = 70
+
+
+class Mfcc(nn.Module):
+    """Padded waveforms to padded features: cepstra, then energy, then each order of deltas."""
+
+    window: Tensor
+    filters: Tensor
+    cosines: Tensor
+
+    def __init__(self, settings: FrontendSettings, sample_rate: int) -> None:
+        super().__init__()
+        self.settings, self.sample_rate = settings, sample_rate
+        self.shift = round(sample_rate * settings.shift_ms / 1000)
+        size = round(sample_rate * settings.window_ms / 1000)
+        self.fft_size = 1 << (size - 1).bit_length()
+        with torch.device("cpu"):
+            filters = _mel_filters(settings, sample_rate, self.fft_size)
+            window = _FULL_SCALE * torch.hamming_window(size, periodic=False)
+            cosines = _liftered_cosines(settings, filters.shape[1])
+        for name, table in dict(window=window, filters=filters, cosines=cosines).items():
+            self.register_buffer(name, table.float(), persistent=False)
+
+    def forward(self, waveforms: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
+        """[batch, samples] at full scale 1, to [batch, frames, dim]; and each one's frames."""
+        settings, size = self.settings, len(self.window)
+        if waveforms.shape[1] < size:
+            waveforms = nn.functional.pad(waveforms, (0, size - waveforms.shape[1]))
+        if settings.remove_dc:
+            waveforms = waveforms - _mean(waveforms[..., None], lengths)[..., 0]
+        lengths = ((lengths - size) // self.shift + 1).clamp(min=0)
+
+        statics = self._log_filter_energies(waveforms) @ self.cosines
+        if settings.energy == "log":
+            energy = (waveforms * _FULL_SCALE).square().unfold(1, size, self.shift).sum(2, True)
+            statics = torch.cat([statics, energy.clamp(min=1).log()], 2)
+        if settings.cmn:
+            statics = statics - _mean(statics, lengths)
+        orders = [statics]
+        for _ in range(settings.deltas):
+            orders.append(_deltas(orders[-1], lengths))
+        return torch.cat(orders, 2), lengths
+
+    def _log_filter_energies(self, waveforms: Tensor) -> Tensor:
+        raw, k = waveforms.unfold(1, len(self.window), self.shift), self.settings.preemphasis
+        frames = raw.new_zeros(*raw.shape[:2], self.fft_size)
+        emphasised = torch.sub(waveforms, waveforms.roll(1, 1), alpha=k)
+        torch.mul(
+            emphasised.unfold(1, len(self.window), self.shift),
+            self.window,
+            out=frames[..., : len(self.window)],
+        )
+        frames[..., 0] = raw[..., 0] * (1 - k) * self.window[0]  # a frame sees nothing before it
+        squares = torch.view_as_real(torch.fft.rfft(frames)).square_()
+        power = squares[..., 0] + squares[..., 1]
+        return ((power if self.settings.power else power.sqrt()) @ self.filters).clamp(min=1).log()
+
+
+def _mel(hertz: Tensor) -> Tensor:
+    return 1127 * (hertz / 700).log1p()
+
+
+def _mel_filters(settings: FrontendSettings, sample_rate: int, fft_size: int) -> Tensor:
+    """Triangles on the mel scale, [bins, filters]. torchaudio's are triangles in hertz."""
+    low, high = settings.low_hz, settings.high_hz or sample_rate / 2
+    if not low < high <= sample_rate / 2:
+        raise InputError(f"frontend: {low:g} to {high:g} Hz is no band of {sample_rate} Hz audio")
+    bottom, top = _mel(torch.tensor([low, high], dtype=torch.float64)).tolist()
+    count = settings.filters or max(ceil((top - bottom) / _MELS_PER_FILTER), settings.cepstra + 1)
+    bins, bin_hz = torch.arange(fft_size // 2 + 1, dtype=torch.float64), sample_rate / fft_size
+    position = (_mel(bins * bin_hz) - bottom) / (top - bottom) * (count + 1)
+    triangles = (1 - (position[:, None] - torch.arange(1, count + 1)).abs()).clamp(min=0)
+    inside = (bins > low / bin_hz + 0.5) & (bins <= high / bin_hz - 0.5)
+    return triangles * inside[:, None]
+
+
+def _liftered_cosines(settings: FrontendSettings, filters: int) -> Tensor:
+    """[filters, cepstra], with c0 last if it is wanted."""
+    cosines = create_dct(settings.cepstra + 1, filters, norm=None) / (2 * filters) ** 0.5
+    if settings.lifter:
+        orders = torch.arange(settings.cepstra + 1)
+        cosines = cosines * (1 + settings.lifter / 2 * (pi * orders / settings.lifter).sin())
+    return cosines.roll(-1, 1) if settings.energy == "c0" else cosines[:, 1:]
+
+
+def _mean(values: Tensor, lengths: Tensor) -> Tensor:
+    """Over each row's own steps: [batch, steps, dim] to [batch, 1, dim]."""
+    real = torch.arange(values.shape[1], device=values.device)[:, None] < lengths[:, None, None]
+    return torch.where(real, values, 0).sum(1, True) / lengths.clamp(min=1)[:, None, None]
+
+
+def _deltas(values: Tensor, lengths: Tensor) -> Tensor:
+    """The slope over five frames, repeating each row's own first and last frame."""
+    batch, frames, _ = values.shape
+    times = torch.arange(-2, frames + 2, device=values.device).minimum(lengths[:, None] - 1)
+    rows = times.clamp(min=0) + frames * torch.arange(batch, device=values.device)[:, None]
+    x = values.flatten(0, 1).index_select(0, rows.flatten()).unflatten(0, rows.shape)
+    return (x[:, 3:-1] - x[:, 1:-3]).add(x[:, 4:] - x[:, :-4], alpha=2) / 10

@@ -1,0 +1,35 @@
+"""Samples that say nothing about a speaker."""
+
+import numpy as np
+
+_DROPOUT_SECONDS = 0.02
+_BLOCK_SECONDS = 0.05
+_QUIETEST = 2.0**-15  # one step of 16-bit audio
+_LEAST_RANGE_DB = 6.0
+
+
+def audible(samples: np.ndarray, rate: int) -> np.ndarray:
+    """The samples without their stretches of digital silence; none if the rest is silent too.
+
+    No microphone records exact zeros, so they lie far from every Gaussian and would swamp a score.
+    """
+    samples = _without_dropouts(samples, max(2, round(rate * _DROPOUT_SECONDS)))
+    return samples[:0] if _is_silent(samples, max(1, round(rate * _BLOCK_SECONDS))) else samples
+
+
+def _without_dropouts(samples: np.ndarray, shortest: int) -> np.ndarray:
+    zeros = np.flatnonzero(samples == 0)
+    if not (zeros[shortest - 1 :] - zeros[: 1 - shortest] == shortest - 1).any():
+        return samples
+    run = np.cumsum(np.diff(zeros, prepend=zeros[0]) > 1)
+    return np.delete(samples, zeros[np.bincount(run)[run] >= shortest])
+
+
+def _is_silent(samples: np.ndarray, block: int) -> bool:
+    """Too faint, or as steady as hiss and hum are. Differences keep rumble from counting."""
+    changes = np.diff(samples)
+    blocks = changes[: len(changes) // block * block].reshape(-1, block)
+    if not len(blocks):
+        return True
+    power = np.einsum("ij,ij->i", blocks, blocks) / block
+    return bool(power.max() < max(_QUIETEST**2, power.min() * 10 ** (_LEAST_RANGE_DB / 10)))
