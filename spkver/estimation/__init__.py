@@ -1,0 +1,1 @@
+"""Statistics, and the updates that are pure functions of them."""

@@ -1,0 +1,60 @@
+"""The E-step: all that any update needs to know about some speech."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import reduce
+from operator import add
+
+import torch
+from torch import Tensor
+
+from spkver import kernels
+from spkver.models.hmm import Hmm
+from spkver.recognition.alignment import build_trellis
+from spkver.recognition.phrases import Batch
+
+
+@dataclass(frozen=True)
+class Statistics:
+    """Float64 sums for each speaker. Those of two batches, ranks or sessions add with `+`."""
+
+    counts: Tensor  # [speakers, pdfs, mixtures], frames
+    sums: Tensor  # [speakers, pdfs, mixtures, dim]
+    squares: Tensor  # [speakers, pdfs, mixtures, dim]
+    stays: Tensor  # [speakers, pdfs], self-loops taken
+    log_likelihood: Tensor  # [speakers]
+    phrases: Tensor  # [speakers], those that had a path; the others add nothing
+
+    def __add__(self, other: "Statistics") -> "Statistics":
+        return Statistics(*map(add, vars(self).values(), vars(other).values()))
+
+    @property
+    def log_likelihood_per_frame(self) -> float:
+        return float(self.log_likelihood.sum() / self.counts.sum())
+
+
+def accumulate(model: Hmm, batches: Iterable[Batch], speakers: Tensor | None = None) -> Statistics:
+    """Forward-backward over the batches. `speakers` [phrases] says whose each phrase is."""
+    return reduce(add, (_of_batch(model, batch, speakers) for batch in batches))
+
+
+def _of_batch(model: Hmm, batch: Batch, speakers: Tensor | None) -> Statistics:
+    owners = torch.zeros_like(batch.phrase) if speakers is None else speakers[batch.phrase]
+    trellis, runs = build_trellis(model, batch, owners)
+    log_total, occupancies, stays = kernels.forward_backward(trellis)
+    moments = kernels.moments(
+        model.gaussians(), batch.features, runs, trellis.emissions, occupancies, model.speakers
+    )
+
+    def summed(values: Tensor, slots: Tensor, *shape: int) -> Tensor:
+        total = log_total.new_zeros(model.speakers, *shape)
+        total.view(-1).index_add_(0, slots, values.flatten().double())
+        return total
+
+    pdfs = model.means.shape[1]
+    return Statistics(
+        *moments,
+        summed(stays, runs.speakers * pdfs + runs.pdfs, pdfs),
+        summed(log_total.nan_to_num(neginf=0), owners),
+        summed(log_total.isfinite(), owners),
+    )

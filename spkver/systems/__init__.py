@@ -1,0 +1,1 @@
+"""Whole systems that train, enrol and score."""

@@ -1,0 +1,1 @@
+"""Speaker-independent training, under Lightning."""
