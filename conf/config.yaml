@@ -1,0 +1,30 @@
+# The defaults themselves are in spkver/settings.py.
+defaults:
+  - settings
+  - frontend: null
+  - experiment: null
+  - override hydra/job_logging: stdout
+  - _self_
+
+hydra:
+  job_logging:
+    root:
+      level: WARNING
+  output_subdir: null # results.json holds the resolved settings
+  run:
+    dir: .
+  sweep:
+    dir: ${out}
+    subdir: .
+  help:
+    template: |
+      usage: spkver VERB [-m] KEY=VALUE ...
+
+      -m runs every combination of KEY=A,B,C, each in a folder of its own under `out`.
+
+      Presets, chosen as GROUP=NAME:
+
+      $APP_CONFIG_GROUPS
+      Settings:
+
+      $CONFIG

@@ -1,0 +1,6 @@
+# What HCopy computes for MFCC_0_D_A with 24 channels and USEPOWER.
+remove_dc: false
+filters: 24
+low_hz: 0.0
+cepstra: 12
+cmn: false

@@ -1,0 +1,3 @@
+from spkver.cli.main import main
+
+raise SystemExit(main())

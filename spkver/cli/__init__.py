@@ -1,0 +1,1 @@
+"""The `spkver` command, one file for each verb."""

@@ -1,0 +1,23 @@
+"""`spkver demo [OVERRIDE ...]`"""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from spkver.cli import evaluate, overrides
+from spkver.settings import Settings
+
+
+def main(arguments: Sequence[str]) -> None:
+    has_out = any(argument.startswith("out=") for argument in arguments)
+    overrides.run("demo", _job, arguments if has_out else ["out=runs/demo", *arguments])
+
+
+def _job(settings: Settings) -> float:
+    from spkver.data.synthetic import synthesize_corpus
+
+    root = Path(settings.out, "synthetic-corpus")
+    print(f"Making synthetic speech with eSpeak NG in {root}", flush=True)
+    synthesize_corpus(root, seed=settings.seed)
+    eer = evaluate.job(settings.updated({"corpus.root": root, "protocol.dir": root / "protocol"}))
+    print("These figures are of synthetic speech, and say nothing of real voices.")
+    return eer

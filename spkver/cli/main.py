@@ -1,0 +1,37 @@
+"""Hands the command line to a verb, and turns bad input into one line."""
+
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+import spkver
+from spkver.errors import InputError
+
+VERBS = {
+    "demo": "run the whole job on synthetic speech",
+    "evaluate": "train, enrol and score a protocol; -m sweeps",
+}
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Returns the exit status: 2 for bad input."""
+    verb, *rest = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    if verb in ("-h", "--help", "--version"):
+        print(f"spkver {spkver.__version__}" if verb == "--version" else _usage())
+        return 0
+    try:
+        if verb not in VERBS:
+            raise InputError(f"no verb '{verb}'; choose from {', '.join(VERBS)}")
+        return import_module(f"spkver.cli.{verb}").main(rest) or 0
+    except (InputError, OSError) as error:
+        named = isinstance(error, OSError) and error.filename
+        cause = f"{error.filename}: {error.strerror}" if named else error  # type: ignore[union-attr]
+        print(f"spkver: {cause}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        return 130
+
+
+def _usage() -> str:
+    verbs = "\n".join(f"  {verb:<10} {purpose}" for verb, purpose in VERBS.items())
+    return f"usage: spkver VERB [--help] ...\n\n{spkver.__doc__}\n\n{verbs}"
