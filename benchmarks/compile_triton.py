@@ -1,0 +1,68 @@
+"""Compile the Triton kernels for A100 and H100 with no GPU, and report registers and spills."""
+
+import re
+import subprocess
+import tempfile
+from collections.abc import Iterator
+from typing import Any
+from unittest.mock import patch
+
+import triton
+from triton.backends.compiler import GPUTarget
+from triton.compiler import ASTSource
+from triton.runtime.jit import JITFunction, mangle_type
+
+from benchmarks import planted
+from spkver.kernels import cuda
+from spkver.recognition.alignment import build_trellis
+
+
+def launches() -> Iterator[tuple[str, JITFunction, dict[str, Any]]]:
+    """What each CUDA function would launch at the thesis's size: 40 Gaussians in 39 dimensions."""
+    model = planted.random_hmm(40, 39)
+    batch = next(planted.speak(model, [0, 0]).batches())
+    trellis, runs = build_trellis(model, batch)
+    mixture = (model.gaussians(), batch.features, runs)
+    calls = {
+        "log_likelihoods": mixture,
+        "moments": (*mixture, trellis.emissions, trellis.emissions, 1),
+        "forward": (trellis, True),
+        "forward_backward": (trellis,),
+        "viterbi": (trellis, 30.0),
+    }
+    for name, operands in calls.items():
+        with patch.object(JITFunction, "run", autospec=True) as run:
+            getattr(cuda, name)(*operands)
+        (kernel, *positional), named = run.call_args
+        yield name, kernel, {**dict(zip(kernel.arg_names, positional, strict=False)), **named}
+
+
+def compiled(kernel: JITFunction, arguments: dict[str, Any], capability: int) -> bytes:
+    constants = {
+        p.name: arguments[p.name]
+        for p in kernel.params
+        if p.is_constexpr or arguments[p.name] is None
+    }
+    signature = {
+        name: "constexpr" if name in constants else mangle_type(arguments[name])
+        for name in kernel.arg_names
+    }
+    options = {name: arguments[name] for name in ("num_warps", "num_stages") if name in arguments}
+    source = ASTSource(kernel, signature, constants)
+    return triton.compile(source, GPUTarget("cuda", capability, 32), options).asm["cubin"]
+
+
+def resources(cubin: bytes) -> tuple[str, ...]:
+    """Registers, and bytes spilled to the stack."""
+    with tempfile.NamedTemporaryFile(suffix=".cubin") as file:
+        file.write(cubin)
+        file.flush()
+        command = [triton.knobs.nvidia.cuobjdump.path, "--dump-resource-usage", file.name]
+        return re.findall(r"REG:(\d+) STACK:(\d+)", subprocess.check_output(command, text=True))[0]
+
+
+if __name__ == "__main__":
+    for name, kernel, arguments in launches():
+        for capability in (80, 90):
+            registers, spilled = resources(compiled(kernel, arguments, capability))
+            print(f"{name:<18} sm_{capability} {registers:>4} registers {spilled:>5} bytes spilled")

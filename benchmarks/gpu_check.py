@@ -1,0 +1,116 @@
+"""Check every CUDA path against the float64 reference, then time it, on synthetic features.
+
+Needs only torch, torchaudio, Triton, Numba and Lightning.
+"""
+
+import argparse
+from collections.abc import Callable
+from functools import partial
+from math import inf
+from time import perf_counter
+from typing import Any
+
+import torch
+from torch.testing import assert_close
+
+from benchmarks import planted
+from spkver import kernels
+from spkver.devices import choose_device, wait_for
+from spkver.evaluation.metrics import Roc
+from spkver.frontend.mfcc import Mfcc
+from spkver.kernels import reference
+from spkver.recognition.alignment import build_trellis
+from spkver.settings import SYSTEMS, FrontendSettings, Settings
+from spkver.systems import hmm
+
+
+def timed(device: torch.device, work: Callable[[], Any], warm: bool = True) -> tuple[Any, float]:
+    if warm:
+        work()
+    wait_for(device)
+    start, result = perf_counter(), work()
+    wait_for(device)
+    return result, perf_counter() - start
+
+
+def check_kernels(device: torch.device, phrases: int, mixtures: int) -> None:
+    model = planted.random_hmm(mixtures, 39)
+    batch = next(planted.speak(model, [0] * phrases, device=str(device)).batches())
+    gaussians = model.to(device).gaussians()
+    trellis, runs = build_trellis(model, batch)
+    occupancies = kernels.forward_backward(trellis).occupancies
+    calls = {
+        "log_likelihoods": (gaussians, batch.features, runs),
+        "moments": (gaussians, batch.features, runs, trellis.emissions, occupancies, 1),
+        "forward": (trellis, False),
+        "forward_backward": (trellis,),
+        "viterbi": (trellis, 0.0),
+    }
+    for name, operands in calls.items():
+        ours, seconds = timed(device, partial(getattr(kernels, name), *operands))
+        expected, slow = timed(device, partial(getattr(reference, name), *operands), warm=False)
+        assert_close(ours, expected, rtol=1e-3, atol=1e-2)
+        print(f"{name:<18}{mixtures:>3} Gaussians {1e3 * seconds:9.2f} ms {slow / seconds:8.1f}x")
+
+
+def check_frontend(device: torch.device, phrases: int) -> None:
+    waveforms, lengths = torch.randn(phrases, 28000) / 10, torch.randint(9000, 28000, (phrases,))
+    frontend = Mfcc(FrontendSettings(), 8000)
+    expected, _ = frontend(waveforms, lengths)
+    work = partial(frontend.to(device), waveforms.to(device), lengths.to(device))
+    (features, _), seconds = timed(device, work)
+    assert_close(features.cpu(), expected, rtol=1e-3, atol=1e-2)
+    print(f"MFCCs of {phrases} phrases: {1e3 * seconds:.2f} ms")
+
+
+def scores(work: planted.Workload, background: hmm.Hmm, settings: Settings) -> torch.Tensor:
+    enrolled = hmm.enroll(background, work.enrolment, work.owners, settings)
+    return hmm.score(background, enrolled, work.tests, work.claims, work.tried, settings)
+
+
+def check_systems(device: torch.device) -> None:
+    """The whole chain on a small workload, beside the CPU's."""
+    sides = [planted.yoho_shaped(str(own), 6, 40, 12, 4) for own in (device, "cpu")]
+    settings = Settings().updated({"model.gaussians": 2})
+    models = [hmm.train(side.background, planted.LEXICON.pdf_count, settings) for side in sides]
+    for system in SYSTEMS:
+        own = settings.updated({"system": system})
+        ours, expected = (scores(s, m.model, own) for s, m in zip(sides, models, strict=True))
+        assert_close(ours.cpu(), expected, rtol=0.02, atol=0.02)
+        print(f"{system}: scores within {(ours.cpu() - expected).abs().max():.1e} of the CPU's")
+
+
+def time_table2(device: torch.device, work: planted.Workload, sizes: tuple[int, ...]) -> None:
+    """Every model takes its own unpruned path."""
+    start, background = perf_counter(), None
+    for gaussians in sizes:
+        settings = Settings().updated({"model.gaussians": gaussians, "scoring.beam": inf})
+        background, _ = hmm.train(work.background, planted.LEXICON.pdf_count, settings, background)
+        cells = []
+        for classes in (1, 2, 4, 8, 16, 32):
+            own = settings.updated({"adaptation.classes": classes})
+            values, seconds = timed(device, partial(scores, work, background, own), warm=False)
+            eer = 100 * Roc.of(values, work.targets).equal_error_rate()
+            cells.append(f"{eer:5.1f}% {seconds:5.2f} s")
+        print(f"{gaussians:>3} Gaussians:", " | ".join(cells))
+    print(f"Table 2 grid on synthetic features, training included: {perf_counter() - start:.1f} s")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--device", default="cuda")
+    parser.add_argument("--small", action="store_true", help="a rehearsal that takes seconds")
+    options = parser.parse_args()
+    device = choose_device(options.device)
+    print(torch.cuda.get_device_name(device) if device.type == "cuda" else "CPU", torch.__version__)
+    phrases, sizes = (2, (2, 3)) if options.small else (256, (5, 10, 20, 40, 80))
+    for mixtures in (1, *sizes):
+        check_kernels(device, phrases, mixtures)
+    check_frontend(device, phrases)
+    check_systems(device)
+    shape = (4, 30, 6, 2) if options.small else ()
+    time_table2(device, planted.yoho_shaped(str(device), *shape), sizes)
+
+
+if __name__ == "__main__":
+    main()

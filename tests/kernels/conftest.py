@@ -1,0 +1,29 @@
+from importlib import import_module
+
+import pytest
+import torch
+from torch.utils._pytree import tree_map_only
+
+
+class Backend:
+    """One set of kernels, fed from and answering to the CPU."""
+
+    def __init__(self, name):
+        self.module = import_module(f"spkver.kernels.{name}")
+        self.device = "cuda" if name == "cuda" and torch.cuda.is_available() else "cpu"
+
+    def __getattr__(self, name):
+        def call(*operands):
+            operands = tree_map_only(torch.Tensor, lambda own: own.to(self.device), operands)
+            result = getattr(self.module, name)(*operands)
+            return tree_map_only(torch.Tensor, torch.Tensor.cpu, result)
+
+        return call
+
+
+@pytest.fixture(scope="session", params=["reference", "cpu", "cuda"])
+def backend(request):
+    """With no GPU, `cuda` is Triton's interpreter."""
+    if request.param == "cuda":
+        pytest.importorskip("triton")
+    return Backend(request.param)
