@@ -15,7 +15,9 @@ _SPLIT_DEVIATIONS = 0.2
 
 def flat_start(frames: Tensor, pdfs: int) -> Hmm:
     """Every state as one Gaussian with the mean and variance of `frames` [frames, dim]."""
-    parts = [frames[part] for part in slices(*frames.shape, budget(frames.device) // 16)]
+    parts = [
+        frames[part] for part in slices(len(frames), frames.shape[1], budget(frames.device) // 16)
+    ]
     mean = torch.stack([part.double().sum(0) for part in parts]).sum(0) / len(frames)
     variance = torch.stack([(part - mean).square().sum(0) for part in parts]).sum(0) / len(frames)
     return Hmm(
@@ -55,4 +57,6 @@ def split(model: Hmm, gaussians: int, frames_per_gaussian: float, seed: int) -> 
         variances[:, slot] = variances[heaviest].where(grows[:, None], variances[:, slot])
         means[:, slot] = (means[heaviest] + step).where(grows[:, None], means[:, slot])
         means[heaviest] -= step
-    return model.replace(log_weights=log_weights[None], means=means[None], variances=variances[None])
+    return model.replace(
+        log_weights=log_weights[None], means=means[None], variances=variances[None]
+    )

@@ -54,7 +54,12 @@ def estimate_mllr(
         users, under = takes.any(1).nonzero()[:, 0], members[node].nonzero()[:, 0]
         own = users[:, None], under
         change = _solve(
-            background, under, counts[own], sums[own], free[kinds[users, node]], settings.prior_frames
+            background,
+            under,
+            counts[own],
+            sums[own],
+            free[kinds[users, node]],
+            settings.prior_frames,
         )
         user, leaf = takes[users].nonzero().T
         matrices[users[user], leaf] += change[user]

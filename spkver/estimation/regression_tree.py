@@ -73,7 +73,9 @@ def build_tree(model: Hmm, classes: int, apart: Sequence[int] = ()) -> Regressio
         for child in (len(parents), len(parents) + 1):
             scatters[child] = _scatter(points[nodes == child], weights[nodes == child])
         parents += [leaf, leaf]
-    return RegressionTree(tuple(parents), nodes.view_as(model.log_weights[0]).to(model.means.device))
+    return RegressionTree(
+        tuple(parents), nodes.view_as(model.log_weights[0]).to(model.means.device)
+    )
 
 
 def _centre(points: Tensor, weights: Tensor) -> Tensor:

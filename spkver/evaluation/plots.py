@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import torch
 from matplotlib.axes import Axes
@@ -65,7 +66,7 @@ def _axes(title: str, vertical: str) -> Axes:
     return axes
 
 
-def _save(axes: Axes, curves: Mapping[str, Roc], path: Path, corner: str) -> None:
+def _save(axes: Axes, curves: Mapping[str, Roc], path: Path, corner: Any) -> None:
     lines = [line for line in axes.lines if line.get_gid() == "curve"]
     labels = [f"{name}: EER {100 * roc.equal_error_rate():.2f}%" for name, roc in curves.items()]
     for text in axes.legend(lines, labels, loc=corner, fontsize=8).get_texts():

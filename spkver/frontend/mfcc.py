@@ -30,7 +30,7 @@ class Mfcc(nn.Module):
             filters = _mel_filters(settings, sample_rate, self.fft_size)
             window = _FULL_SCALE * torch.hamming_window(size, periodic=False)
             cosines = _liftered_cosines(settings, filters.shape[1])
-        for name, table in dict(window=window, filters=filters, cosines=cosines).items():
+        for name, table in (("window", window), ("filters", filters), ("cosines", cosines)):
             self.register_buffer(name, table.float(), persistent=False)
 
     def forward(self, waveforms: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:

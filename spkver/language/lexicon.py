@@ -65,7 +65,7 @@ class Lexicon:
 
     def words(self, text: str) -> list[str]:
         """The words of a prompt. What the lexicon lacks loses its punctuation and numerals."""
-        words = []
+        words: list[str] = []
         for token in _fold(text).split():
             for part in [token] if token in self else re.findall(r"[\w']+", token):
                 words += number_words(part) if part.isdecimal() and part not in self else [part]
@@ -75,7 +75,9 @@ class Lexicon:
         """The pdfs of each pronunciation's states."""
         if word not in self._pdfs:
             self._pdfs[word] = [
-                tuple(STATES_PER_PHONE * self.phones.index(p) + s for p in one for s in SILENCE_PDFS)
+                tuple(
+                    STATES_PER_PHONE * self.phones.index(p) + s for p in one for s in SILENCE_PDFS
+                )
                 for one in self.pronunciations[word]
             ]
         return self._pdfs[word]

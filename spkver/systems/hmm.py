@@ -51,7 +51,9 @@ def enroll(background: Hmm, phrases: Phrases, speakers: Tensor, settings: Settin
         own = ((part.start <= speakers) & (speakers < part.stop)).nonzero()[:, 0]
         models = background.repeat(part.stop - part.start)
         parts.append(
-            _adapt(background, models, tree, phrases.select(own), speakers[own] - part.start, settings)
+            _adapt(
+                background, models, tree, phrases.select(own), speakers[own] - part.start, settings
+            )
         )
     adapted, aligned, transforms = zip(*parts, strict=True)
     return Speakers(background.joined(adapted), torch.cat(aligned), torch.cat(transforms))

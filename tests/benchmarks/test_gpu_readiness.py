@@ -9,12 +9,16 @@ import pytest
 def python(*arguments):
     environment = {name: own for name, own in os.environ.items() if name != "TRITON_INTERPRET"}
     root = Path(__file__).parents[2]
-    return subprocess.check_output([sys.executable, *arguments], cwd=root, env=environment, text=True)
+    return subprocess.check_output(
+        [sys.executable, *arguments], cwd=root, env=environment, text=True
+    )
 
 
 def test_triton_kernels_compile_for_a100_and_h100():
     pytest.importorskip("triton")
-    built = {tuple(line.split()[:2]) for line in python("-m", "benchmarks.compile_triton").splitlines()}
+    built = {
+        tuple(line.split()[:2]) for line in python("-m", "benchmarks.compile_triton").splitlines()
+    }
     for name in ("log_likelihoods", "moments", "forward", "forward_backward", "viterbi"):
         assert {(name, "sm_80"), (name, "sm_90")} <= built
 

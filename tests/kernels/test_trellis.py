@@ -110,7 +110,9 @@ def test_agrees_with_hmmlearn(backend):
         for a, b in product(range(states), repeat=2)
         if a != b
     ]
-    model = Gmm(*(torch.tensor(p[None]) for p in (np.log(peer.weights_), peer.means_, peer.covars_)))
+    model = Gmm(
+        *(torch.tensor(p[None]) for p in (np.log(peer.weights_), peer.means_, peer.covars_))
+    )
     trellis = Trellis.padded(
         compile_graphs([Network([(s,) for s in range(states)], links)]),
         model(torch.tensor(x)),

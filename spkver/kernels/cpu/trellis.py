@@ -92,7 +92,9 @@ def _row(
         return log_total
 
     outgoing = _arcs(targets[g], log_outgoing[g], log_stay, log_leave, False)
-    _backward(outgoing, log_exit, cells, windows, best, log_past, log_total, beam, b, counts, alignment)
+    _backward(
+        outgoing, log_exit, cells, windows, best, log_past, log_total, beam, b, counts, alignment
+    )
     if alignment is not None:
         _backtrace(incoming, cells, log_past, last, alignment[0][b])
     return log_total
@@ -221,7 +223,7 @@ def _backtrace(arcs: Array, cells: Array, log_past: Array, state: int, path: Arr
     for t in range(len(log_past) - 1, 0, -1):
         path[t], top, here = state, _NEVER, state
         for k in range(degrees[here]):
-            s = np.int64(far[here, k])
+            s: Array = np.int64(far[here, k])
             if start[s] < t <= stop[s] and log_past[t - 1, s] + scores[here, k] > top:
                 top, state = log_past[t - 1, s] + scores[here, k], s
     path[0] = state

@@ -110,7 +110,9 @@ def _log_likelihoods(
                 means, scales, log_peaks, features, t, length, m, mixtures, DIM, BLOCK_D
             )
             higher = tl.maximum(top, tl.max(log_densities, 1))
-            total = total * tl.exp(top - higher) + tl.sum(tl.exp(log_densities - higher[:, None]), 1)
+            total = total * tl.exp(top - higher) + tl.sum(
+                tl.exp(log_densities - higher[:, None]), 1
+            )
             top = higher
         tl.store(emissions + t, top + tl.log(total), t < length)
 

@@ -70,7 +70,9 @@ class _Search:
 
         past = [graphs.log_initial + self.emissions[:, 0]]
         for t in range(1, self.frames):
-            past.append(self._step(past[-1], self.sources, self.log_incoming) + self.emissions[:, t])
+            past.append(
+                self._step(past[-1], self.sources, self.log_incoming) + self.emissions[:, t]
+            )
         self.log_past = torch.stack(past, 1)
         rows = torch.arange(len(self.lengths), device=device)
         self.log_total = self._add(self.log_past[rows, self.lengths - 1] + self.log_exit)
