@@ -14,21 +14,22 @@ from triton.runtime.jit import JITFunction, mangle_type
 
 from benchmarks import planted
 from spkver.kernels import cuda
-from spkver.recognition.alignment import build_trellis
+from spkver.recognition.emissions import build_trellis
 
 
 def launches() -> Iterator[tuple[str, JITFunction, dict[str, Any]]]:
     """What each CUDA function would launch at the thesis's size: 40 Gaussians in 39 dimensions."""
     model = planted.random_hmm(40, 39)
-    batch = next(planted.speak(model, [0, 0]).batches())
+    batch = next(planted.speak(model, [0, 0]).batches(planted.UNITS.network))
     trellis, runs = build_trellis(model, batch)
-    mixture = (model.gaussians(), batch.features, runs)
+    mixture = (model.gaussians(), batch.frames.features, runs)
     calls = {
         "log_likelihoods": mixture,
+        "log_densities": mixture,
         "moments": (*mixture, trellis.emissions, trellis.emissions, 1),
         "forward": (trellis, True),
         "forward_backward": (trellis,),
-        "viterbi": (trellis, 30.0),
+        "viterbi": (trellis._replace(beam=200.0), 30.0),
     }
     for name, operands in calls.items():
         with patch.object(JITFunction, "run", autospec=True) as run:

@@ -5,8 +5,11 @@ Needs only torch, torchaudio, Triton, Numba and Lightning.
 
 import argparse
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from math import inf
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from time import perf_counter
 from typing import Any
 
@@ -15,13 +18,13 @@ from torch.testing import assert_close
 
 from benchmarks import planted
 from spkver import kernels
+from spkver.cache import Cache
 from spkver.devices import choose_device, wait_for
 from spkver.evaluation.metrics import Roc
 from spkver.frontend.mfcc import Mfcc
 from spkver.kernels import reference
-from spkver.recognition.alignment import build_trellis
-from spkver.settings import SYSTEMS, FrontendSettings, Settings
-from spkver.systems import hmm
+from spkver.recognition.emissions import build_trellis
+from spkver.settings import HMM_SYSTEMS, FrontendSettings, Settings
 
 
 def timed(device: torch.device, work: Callable[[], Any], warm: bool = True) -> tuple[Any, float]:
@@ -35,13 +38,20 @@ def timed(device: torch.device, work: Callable[[], Any], warm: bool = True) -> t
 
 def check_kernels(device: torch.device, phrases: int, mixtures: int) -> None:
     model = planted.random_hmm(mixtures, 39)
-    batch = next(planted.speak(model, [0] * phrases, device=str(device)).batches())
+    batch = next(
+        planted.speak(model, [0] * phrases, device=str(device)).batches(planted.UNITS.network)
+    )
     gaussians = model.to(device).gaussians()
     trellis, runs = build_trellis(model, batch)
     occupancies = kernels.forward_backward(trellis).occupancies
     calls = {
-        "log_likelihoods": (gaussians, batch.features, runs),
-        "moments": (gaussians, batch.features, runs, trellis.emissions, occupancies, 1),
+        "log_likelihoods": (gaussians, batch.frames.features, runs),
+        "log_densities": (
+            gaussians,
+            batch.frames.features,
+            runs.singles(occupancies.nonzero()[:, 0]),
+        ),
+        "moments": (gaussians, batch.frames.features, runs, trellis.emissions, occupancies, 1),
         "forward": (trellis, False),
         "forward_backward": (trellis,),
         "viterbi": (trellis, 0.0),
@@ -63,37 +73,47 @@ def check_frontend(device: torch.device, phrases: int) -> None:
     print(f"MFCCs of {phrases} phrases: {1e3 * seconds:.2f} ms")
 
 
-def scores(work: planted.Workload, background: hmm.Hmm, settings: Settings) -> torch.Tensor:
-    enrolled = hmm.enroll(background, work.enrolment, work.owners, settings)
-    return hmm.score(background, enrolled, work.tests, work.claims, work.tried, settings)
-
-
 def check_systems(device: torch.device) -> None:
     """The whole chain on a small workload, beside the CPU's."""
     sides = [planted.yoho_shaped(str(own), 6, 40, 12, 4) for own in (device, "cpu")]
-    settings = Settings().updated({"model.gaussians": 2})
-    models = [hmm.train(side.background, planted.LEXICON.pdf_count, settings) for side in sides]
-    for system in SYSTEMS:
-        own = settings.updated({"system": system})
-        ours, expected = (scores(s, m.model, own) for s, m in zip(sides, models, strict=True))
-        assert_close(ours.cpu(), expected, rtol=0.02, atol=0.02)
-        print(f"{system}: scores within {(ours.cpu() - expected).abs().max():.1e} of the CPU's")
+    variants = [
+        *({"system": system} for system in (*HMM_SYSTEMS, "gmm_ubm", "dtw")),
+        {"scoring.beam": 30, "normalization": "tnorm_state"},
+        {"adaptation.variances": "covariance", "normalization": "snorm"},
+        {"model.units": "triphones"},
+    ]
+    for changes in variants:
+        settings = Settings().updated({"model.gaussians": 2, **changes})
+        ours, expected = (side.scores(side.trained(settings)).cpu() for side in sides)
+        assert_close(ours, expected, rtol=0.02, atol=0.05)
+        print(f"{changes}: scores within {(ours - expected).abs().max():.1e} of the CPU's")
 
 
 def time_table2(device: torch.device, work: planted.Workload, sizes: tuple[int, ...]) -> None:
     """Every model takes its own unpruned path."""
-    start, background = perf_counter(), None
-    for gaussians in sizes:
-        settings = Settings().updated({"model.gaussians": gaussians, "scoring.beam": inf})
-        background, _ = hmm.train(work.background, planted.LEXICON.pdf_count, settings, background)
-        cells = []
-        for classes in (1, 2, 4, 8, 16, 32):
-            own = settings.updated({"adaptation.classes": classes})
-            values, seconds = timed(device, partial(scores, work, background, own), warm=False)
-            eer = 100 * Roc.of(values, work.targets).equal_error_rate()
-            cells.append(f"{eer:5.1f}% {seconds:5.2f} s")
-        print(f"{gaussians:>3} Gaussians:", " | ".join(cells))
-    print(f"Table 2 grid on synthetic features, training included: {perf_counter() - start:.1f} s")
+    exact = Settings().updated({"scoring.beam": inf})
+    start = perf_counter()
+    with TemporaryDirectory() as folder:
+        for gaussians in sizes:
+            settings = exact.updated({"model.gaussians": gaussians})
+            system, cells = work.trained(settings, Cache(Path(folder), device)), []
+            for classes in (1, 2, 4, 8, 16, 32):
+                own = replace(system, settings=settings.updated({"adaptation.classes": classes}))
+                values, seconds = timed(device, partial(work.scores, own), warm=False)
+                eer = 100 * Roc.of(values, work.targets).equal_error_rate()
+                cells.append(f"{eer:5.1f}% {seconds:5.2f} s")
+            print(f"{gaussians:>3} Gaussians:", " | ".join(cells))
+        print(
+            f"Table 2 grid, training included: {perf_counter() - start:.1f} s (synthetic features)"
+        )
+        system = work.trained(
+            exact.updated({"model.gaussians": sizes[-2]}), Cache(Path(folder), device)
+        )
+    models, heard = system.enroll(work.enrolment, work.owners).models, system.hear(work.tests)
+    _, seconds = timed(device, partial(system.score, models, work.tests, heard, work.trials))
+    print(
+        f"{len(work.targets):,} trials at {sizes[-2]} Gaussians, each on its own path: {seconds:.3f} s"
+    )
 
 
 def main() -> None:

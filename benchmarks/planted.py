@@ -7,20 +7,25 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from spkver.frontend.extraction import Features
-from spkver.language.lexicon import SILENCE_PDFS, Lexicon
-from spkver.language.networks import prompt_network
-from spkver.language.numbers import ENGLISH_PRONUNCIATIONS
+from spkver.cache import Cache
+from spkver.frontend.features import Features
+from spkver.language.english import DIGITS, PRONUNCIATIONS
+from spkver.language.lexicon import Lexicon
+from spkver.language.units import Phones
 from spkver.models.hmm import Hmm
 from spkver.recognition.phrases import Phrases
+from spkver.scoring.trials import Trials
+from spkver.settings import Settings
+from spkver.systems.base import Speech, System
+from spkver.systems.scorer import Scorer, system_class
 
-DIGITS = "zero one two three four five six seven eight nine".split()  # noqa: SIM905
-LEXICON = Lexicon.of({word: ENGLISH_PRONUNCIATIONS[word][:1] for word in DIGITS})
+LEXICON = Lexicon({word: PRONUNCIATIONS[word][:1] for word in DIGITS})
+UNITS = Phones.of(LEXICON)
 
 
 def random_hmm(mixtures: int, dim: int, seed: int = 0, stay: float = 0.8) -> Hmm:
     """States far enough apart to be told, each with overlapping Gaussians."""
-    rng, shape = np.random.default_rng(seed), (1, LEXICON.pdf_count, mixtures)
+    rng, shape = np.random.default_rng(seed), (1, len(UNITS.labels), mixtures)
     means = 2 * rng.normal(size=(*shape[:2], 1, dim)) + rng.normal(size=(*shape, dim))
     parameters = (
         np.log(rng.dirichlet(np.full(mixtures, 5.0), shape[:2])),
@@ -45,19 +50,19 @@ def speak(
     model: Hmm, speakers: list[int], words: int = 6, seed: int = 0, device: str = "cpu"
 ) -> Phrases:
     """A phrase of random digits between silences from each of the model's `speakers`."""
-    rng, frames, networks = np.random.default_rng(seed), [], []
+    rng, frames, prompts = np.random.default_rng(seed), [], []
     means, deviations = model.means.numpy(), model.variances[0].sqrt().numpy()
     thresholds, leave = model.log_weights[0].exp().cumsum(1).numpy(), -model.log_stay[0].expm1()
     for speaker in speakers:
         prompt = rng.choice(DIGITS, words).tolist()
-        spoken = [pdf for word in prompt for pdf in LEXICON.pdfs(word)[0]]
-        states = np.array([*SILENCE_PDFS, *spoken, *SILENCE_PDFS])
+        spoken = [pdf for word in prompt for pdf in UNITS.spell(word)[0]]
+        states = np.array([*UNITS.silent, *spoken, *UNITS.silent])
         pdfs = states.repeat(rng.geometric(leave.numpy()[states]))
         chosen = pdfs, (thresholds[pdfs, :-1] < rng.random((len(pdfs), 1))).sum(1)
         noise = rng.standard_normal(deviations[chosen].shape, np.float32)
         frames.append(torch.from_numpy(means[speaker][chosen] + noise * deviations[chosen]))
-        networks.append(prompt_network(prompt, LEXICON))
-    return Phrases(Features(*(own.to(device) for own in Features.of(frames))), networks)
+        prompts.append(tuple(prompt))
+    return Phrases(Features.of(own.to(device) for own in frames), prompts)
 
 
 class Workload(NamedTuple):
@@ -65,9 +70,18 @@ class Workload(NamedTuple):
     enrolment: Phrases
     owners: Tensor  # [enrolment phrases]
     tests: Phrases
-    claims: Tensor  # [trials], the claimed speaker
-    tried: Tensor  # [trials], the test phrase
+    trials: Trials
     targets: Tensor  # [trials]
+
+    def trained(self, settings: Settings, cache: Cache | None = None) -> System:
+        kind, cache = system_class(settings), cache or Cache(device=self.background.device)
+        speech = Speech(self.background, LEXICON, [], [])
+        return kind(kind.train(speech, settings, cache), settings)
+
+    def scores(self, system: System) -> Tensor:
+        """T-norm and Z-norm take the clients themselves as their cohort."""
+        scorer = Scorer.of(system, lambda: (self.enrolment, self.owners))
+        return scorer.scores(system.enroll(self.enrolment, self.owners), self.tests, self.trials)
 
 
 def yoho_shaped(
@@ -84,5 +98,6 @@ def yoho_shaped(
         speak(voices, owners.tolist(), seed=2, device=device),
         torch.from_numpy(owners).to(device),
         speak(voices, said.tolist(), seed=3, device=device),
-        *(torch.from_numpy(own).to(device) for own in (claims, tried, said[tried] == claims)),
+        Trials(*(torch.from_numpy(own).to(device) for own in (claims, tried))),
+        torch.from_numpy(said[tried] == claims).to(device),
     )

@@ -1,6 +1,9 @@
-# The defaults themselves are in spkver/settings.py.
+# The defaults themselves are in spkver/settings/.
 defaults:
   - settings
+  - corpus: null
+  - background: null
+  - protocol: null
   - frontend: null
   - experiment: null
   - override hydra/job_logging: stdout

@@ -1,13 +1,28 @@
 """Cutting work into pieces that fit in memory."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 import torch
+from torch import Tensor
+
+_WINDOW = 8192  # items sorted together, so that a batch reads from few files
+_chosen: list[int | None] = [None]
 
 
 def budget(device: torch.device) -> int:
     """How many numbers one step may work on: a GPU wants few launches, a CPU its caches."""
-    return 2**28 if device.type == "cuda" else 2**24
+    return _chosen[-1] or (2**28 if device.type == "cuda" else 2**24)
+
+
+@contextmanager
+def batch_size(numbers: int | None) -> Iterator[None]:
+    """Set the `budget` of every device for a block."""
+    _chosen.append(numbers or _chosen[-1])
+    try:
+        yield
+    finally:
+        _chosen.pop()
 
 
 def slices(count: int, cost: int, limit: int) -> Iterator[slice]:
@@ -20,12 +35,24 @@ def padded_batches(shapes: Sequence[tuple[int, int]], limit: int) -> Iterator[li
     """Group items of similar shape so that no group, padded, exceeds `limit` unless it is alone."""
     batch: list[int] = []
     width = 0
-    for index in sorted(range(len(shapes)), key=shapes.__getitem__):
+    for index in sorted(range(len(shapes)), key=lambda i: (i // _WINDOW, shapes[i])):
         height, own_width = shapes[index]
-        if batch and (len(batch) + 1) * max(height, 1) * max(width, own_width) > limit:
+        full = (len(batch) + 1) * max(height, 1) * max(width, own_width) > limit
+        if batch and (full or index // _WINDOW > batch[0] // _WINDOW):
             yield batch
             batch, width = [], 0
         batch.append(index)
         width = max(width, own_width)
     if batch:
         yield batch
+
+
+def spans(starts: Tensor, lengths: Tensor) -> Tensor:
+    """`arange(start, start + length)` for each pair, end to end."""
+    shifts = (starts + lengths - lengths.cumsum(0)).repeat_interleave(lengths)
+    return shifts + torch.arange(len(shifts), device=shifts.device)
+
+
+def starts_of(lengths: Tensor) -> Tensor:
+    """Where each piece starts if they lie end to end along the last axis."""
+    return lengths.cumsum(-1) - lengths

@@ -1,12 +1,17 @@
 """Writing files so that a reader, or a crash, never meets half of one."""
 
+import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 from uuid import uuid4
 
 PARTIAL = ".partial"
 """The suffix of a file that is still being written."""
+
+FAILURE = "failed.json"
+"""What a cell of a sweep leaves in its folder unless it ends well."""
 
 
 @contextmanager
@@ -21,6 +26,15 @@ def replacing(path: Path) -> Iterator[Path]:
         partial.unlink(missing_ok=True)
 
 
-def write_text(path: Path, text: str) -> None:
+def write_bytes(path: Path, content: bytes) -> None:
     with replacing(path) as partial:
-        partial.write_text(text, encoding="utf-8")
+        partial.write_bytes(content)
+
+
+def write_text(path: Path, text: str) -> None:
+    write_bytes(path, text.encode())
+
+
+def write_json(path: Path, value: Any) -> None:
+    strict = json.loads(json.dumps(value), parse_constant=str)  # JSON has no infinity
+    write_text(path, json.dumps(strict, indent=2, ensure_ascii=False) + "\n")

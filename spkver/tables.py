@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from spkver.errors import InputError
+from spkver.errors import InputError, complain
 
 
 class Line(NamedTuple):
@@ -23,15 +23,18 @@ class Line(NamedTuple):
         return InputError(f"{self.path}:{self.number}: {cause}")
 
 
-def read_lines(path: Path) -> Iterator[Line]:
-    """The lines of a UTF-8 file that are not blank."""
+def read_text(path: Path) -> str:
     try:
-        text = path.read_text(encoding="utf-8-sig")
+        return path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError:
         raise InputError(f"{path}: not UTF-8 text; save it as UTF-8") from None
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
-    for number, line in enumerate(text.split("\n"), 1):
+
+
+def read_lines(path: Path) -> Iterator[Line]:
+    """The lines of a UTF-8 file that are not blank."""
+    for number, line in enumerate(read_text(path).split("\n"), 1):
         if parts := line.strip().split(maxsplit=1):
             yield Line(path, number, unicodedata.normalize("NFC", parts[0]), "".join(parts[1:]))
 
@@ -41,6 +44,6 @@ def read_table(path: Path) -> dict[str, Line]:
     table: dict[str, Line] = {}
     for line in read_lines(path):
         if line.key in table:
-            raise line.error(f"{line.key} is already on line {table[line.key].number}")
-        table[line.key] = line
+            complain(line.error(f"{line.key} is already on line {table[line.key].number}"))
+        table.setdefault(line.key, line)
     return table

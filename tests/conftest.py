@@ -37,6 +37,37 @@ def corpus(tmp_path_factory):
     return root
 
 
+@pytest.fixture(scope="session")
+def base(corpus, tmp_path_factory):
+    """Small settings for that corpus, with a cache that tests share."""
+    from spkver.settings import Settings
+
+    where = {"corpus.root": corpus, "protocol.dir": corpus / "protocol"}
+    return Settings().updated(
+        {**where, "model.gaussians": 2, "out": tmp_path_factory.mktemp("out")}
+    )
+
+
+@pytest.fixture
+def spkver(capsys):
+    """Runs the command, and returns its status, output and errors."""
+    from spkver.cli.main import main
+
+    def run(*arguments):
+        capsys.readouterr()
+        status = main([str(own) for own in arguments])
+        return status, *capsys.readouterr()
+
+    return run
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _own_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
 @pytest.fixture(autouse=True)
 def _seeded():
     torch.manual_seed(0)

@@ -4,10 +4,16 @@ defaults:
   - override /frontend: thesis
 
 system: hmm_mllr
+lexicon:
+  alternatives: false
+  pause_in_numbers: false
 model:
   gaussians: 40
 adaptation:
   classes: 2
+  min_frames: 1000.0
   prior_frames: 0.0
+  tau: 16.0
 scoring:
   beam: .inf
+  silence: true

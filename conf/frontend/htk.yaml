@@ -4,3 +4,4 @@ filters: 24
 low_hz: 0.0
 cepstra: 12
 cmn: false
+deltas: 2

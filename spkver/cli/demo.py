@@ -8,8 +8,7 @@ from spkver.settings import Settings
 
 
 def main(arguments: Sequence[str]) -> None:
-    has_out = any(argument.startswith("out=") for argument in arguments)
-    overrides.run("demo", _job, arguments if has_out else ["out=runs/demo", *arguments])
+    overrides.run("demo", _job, arguments, out="runs/demo")
 
 
 def _job(settings: Settings) -> float:
@@ -17,7 +16,7 @@ def _job(settings: Settings) -> float:
 
     root = Path(settings.out, "synthetic-corpus")
     print(f"Making synthetic speech with eSpeak NG in {root}", flush=True)
-    synthesize_corpus(root, seed=settings.seed)
+    synthesize_corpus(root, seed=settings.seed, language=settings.lexicon.language or "en")
     eer = evaluate.job(settings.updated({"corpus.root": root, "protocol.dir": root / "protocol"}))
     print("These figures are of synthetic speech, and say nothing of real voices.")
     return eer

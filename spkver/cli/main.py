@@ -10,6 +10,8 @@ from spkver.errors import InputError
 VERBS = {
     "demo": "run the whole job on synthetic speech",
     "evaluate": "train, enrol and score a protocol; -m sweeps",
+    "reproduce": "run a table of the thesis, beside its published figures",
+    "download": "fetch an open corpus",
 }
 
 

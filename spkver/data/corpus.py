@@ -1,38 +1,59 @@
 """A corpus: who said what, in which file."""
 
-from dataclasses import dataclass
-from pathlib import Path
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
-from spkver.errors import InputError
-from spkver.tables import read_table
+from spkver.data.audio import Source
+from spkver.language.lexicon import Lexicon
+
+_GENDERS = {
+    **dict.fromkeys(("m", "male", "man", "h", "hombre", "masculino"), "m"),
+    **dict.fromkeys(("f", "female", "woman", "mujer", "femenino"), "f"),
+}
+
+
+class Utterance(NamedTuple):
+    source: Source
+    text: str
+    speaker: str  # empty if unknown
+    session: str = ""
 
 
 @dataclass(frozen=True)
 class Corpus:
-    """Each field maps utterance ids."""
+    utterances: dict[str, Utterance]
+    genders: dict[str, str] = field(default_factory=dict)  # m or f, by speaker, where known
+    lexicon: Lexicon | None = None  # if the layout brings its own
+    language: str = "en"
 
-    audio: dict[str, Path]
-    texts: dict[str, str]
-    speakers: dict[str, str]
+    def by_speaker(self, names: Iterable[str] | None = None) -> dict[str, list[str]]:
+        """The utterances of each known speaker, in the order given."""
+        groups = defaultdict(list)
+        for name in self.utterances if names is None else names:
+            if speaker := self.utterances[name].speaker:
+                groups[speaker].append(name)
+        return dict(groups)
 
-    @classmethod
-    def read(cls, root: Path) -> "Corpus":
-        """A Kaldi-style data directory: `wav.scp`, `text` and `utt2spk`."""
-        if not root.is_dir():
-            raise InputError(f"{root}: no such directory")
-        if (root / "segments").exists():
-            raise InputError(f"{root / 'segments'}: not supported; give one file per utterance")
-        audio = {}
-        for name, line in read_table(root / "wav.scp").items():
-            if not line.rest or line.rest.endswith("|"):
-                raise line.error("expected an utterance and an audio file; commands are never run")
-            audio[name] = root / line.rest
-        speakers = read_table(root / "utt2spk")
-        for line in speakers.values():
-            if len(line.fields) != 1:
-                raise line.error("expected an utterance and a speaker")
-        return cls(
-            audio,
-            {name: line.rest for name, line in read_table(root / "text").items()},
-            {name: line.fields[0] for name, line in speakers.items()},
-        )
+    def prefixed(self, prefix: str) -> "Corpus":
+        """With other names for its utterances and speakers, to stand beside another corpus."""
+        utterances = {
+            prefix + name: own._replace(speaker=own.speaker and prefix + own.speaker)
+            for name, own in self.utterances.items()
+        }
+        genders = {prefix + speaker: gender for speaker, gender in self.genders.items()}
+        return Corpus(utterances, genders, self.lexicon, self.language)
+
+    def __or__(self, other: "Corpus") -> "Corpus":
+        return Corpus(self.utterances | other.utterances, self.genders | other.genders)
+
+
+def gender_of(word: str) -> str | None:
+    return _GENDERS.get(word.strip().lower())
+
+
+def natural(name: str) -> list:
+    """A sort key that puts session 2 before session 10."""
+    return [int(own) if i % 2 else own.lower() for i, own in enumerate(re.split(r"(\d+)", name))]

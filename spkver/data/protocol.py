@@ -1,105 +1,137 @@
 """A protocol: which utterances train, which enrol, and which claims are tried."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
 from spkver.data.corpus import Corpus
-from spkver.errors import InputError, listed
+from spkver.errors import InputError, ShortOfDataError, complain, listed
+from spkver.files import write_text
 from spkver.tables import Line, read_lines, read_table
+
+Models = dict[str, list[str]]
+"""Each model's enrolment utterances."""
 
 
 class Trial(NamedTuple):
     model: str
     utterance: str
-    target: bool
+    target: bool  # whether the model's own speaker speaks
+    prompt: str = ""  # what was asked for, if that may differ from the utterance's text
 
 
 @dataclass(frozen=True)
 class Protocol:
     background: list[str]
-    enroll: dict[str, list[str]]
+    enroll: Models
     trials: list[Trial]
+    cohort: Models = field(default_factory=dict)
 
     @classmethod
     def read(cls, folder: Path, corpus: Corpus) -> "Protocol":
-        """The lists `background`, `enroll` and `trials`, checked against the corpus."""
-        background = read_table(folder / "background")
-        for line in background.values():
-            if line.rest:
-                raise line.error("expected one utterance")
-            _check_known(line, [line.key], corpus)
-        if not background:
-            raise InputError(f"{folder / 'background'}: no utterances")
+        """The lists `enroll` and `trials`, and `background` and `cohort` where they are."""
         enroll = _read_models(folder / "enroll", corpus)
-        return cls(list(background), enroll, _read_trials(folder / "trials", enroll, corpus))
+        cohort = _read_models(folder / "cohort", corpus) if (folder / "cohort").exists() else {}
+        trials = _read_trials(folder / "trials", enroll, corpus)
+        return cls(read_background(folder, corpus), enroll, trials, cohort)
 
-    @property
-    def enrolled(self) -> list[str]:
-        """The enrolment utterances, each once."""
-        return list(dict.fromkeys(name for own in self.enroll.values() for name in own))
+    def write(self, folder: Path) -> None:
+        label = {True: "target", False: "nontarget"}
+        lists = {
+            "background": self.background,
+            "enroll": [" ".join([model, *own]) for model, own in self.enroll.items()],
+            "cohort": [" ".join([model, *own]) for model, own in self.cohort.items()],
+            "trials": [f"{m} {u} {label[t]} {prompt}".strip() for m, u, t, prompt in self.trials],
+        }
+        for name, lines in lists.items():
+            write_text(folder / name, "".join(f"{line}\n" for line in lines))
 
-    @property
+    @cached_property
     def tests(self) -> list[str]:
         """The test utterances, each once."""
         return sorted({trial.utterance for trial in self.trials})
 
     def enrolling_with(self, count: int | None) -> "Protocol":
-        """Keep each model's first `count` utterances."""
+        """Keep each client model's first `count` utterances."""
         for model, own in self.enroll.items():
             if count and len(own) < count:
-                raise InputError(f"enrollment.utterances={count}, but {model} has only {len(own)}")
+                cause = f"enrollment.utterances={count}, but {model} has only {len(own)}"
+                raise ShortOfDataError(cause)
         return replace(self, enroll={model: own[:count] for model, own in self.enroll.items()})
 
     def check_disjoint(self, corpus: Corpus) -> None:
-        """Refuse lists that would train on what they evaluate."""
-        trained = {corpus.speakers[name] for name in self.background if name in corpus.speakers}
-        clients = {corpus.speakers[name] for name in self.enrolled if name in corpus.speakers}
-        overlaps = {
-            "the background list holds evaluation utterances": set(self.background)
-            & {*self.enrolled, *self.tests},
-            "the background list holds enrolled speakers": trained & clients,
-            "models are tested on their own enrolment utterances": {
-                name for model, name, _ in self.trials if name in self.enroll[model]
-            },
+        """Refuse lists that would train or normalise on what they evaluate."""
+        known = corpus.utterances
+        enrolled = {
+            model: {known[name].source for name in own} for model, own in self.enroll.items()
         }
-        for what, names in overlaps.items():
-            if names:
-                raise InputError(
-                    f"{what}: {listed(sorted(names), 3)}; protocol.allow_overlap=true permits it"
-                )
+        evaluated = [*utterances_of(self.enroll), *self.tests]
+        sources = {known[name].source for name in evaluated}
+        speakers = corpus.by_speaker(evaluated)
+        overlaps = {
+            "models are tested on their own enrolment utterances": {
+                name for model, name, *_ in self.trials if known[name].source in enrolled[model]
+            }
+        }
+        for kind, names in (
+            ("background", self.background),
+            ("cohort", utterances_of(self.cohort)),
+        ):
+            what = f"the {kind} list holds evaluation"
+            overlaps[f"{what} utterances"] = {n for n in names if known[n].source in sources}
+            overlaps[f"{what} speakers"] = set(corpus.by_speaker(names)) & set(speakers)
+        for what, found in overlaps.items():
+            if found:
+                fix = "protocol.allow_overlap=true permits it"
+                complain(InputError(f"{what}: {listed(sorted(found), 3)}; {fix}"))
 
 
-def _check_known(line: Line, utterances: list[str], corpus: Corpus) -> None:
-    for name in utterances:
-        if name not in corpus.audio or name not in corpus.texts:
-            missing = "audio" if name not in corpus.audio else "text"
-            raise line.error(f"the corpus has no {missing} for {name}")
+def utterances_of(models: Models) -> list[str]:
+    """Model by model."""
+    return [name for own in models.values() for name in own]
 
 
-def _read_models(path: Path, corpus: Corpus) -> dict[str, list[str]]:
-    lines = read_table(path)
+def read_background(folder: Path, corpus: Corpus) -> list[str]:
+    lines = read_table(folder / "background") if (folder / "background").exists() else {}
     for line in lines.values():
+        if line.rest:
+            complain(line.error("expected one utterance"))
+    return [name for name, line in lines.items() if _known(line, [name], corpus)]
+
+
+def _known(line: Line, utterances: list[str], corpus: Corpus) -> list[str]:
+    for name in utterances:
+        if name not in corpus.utterances:
+            complain(line.error(f"the corpus lacks the audio or the text of {name}"))
+    return [name for name in utterances if name in corpus.utterances]
+
+
+def _read_models(path: Path, corpus: Corpus) -> Models:
+    models = {}
+    for model, line in read_table(path).items():
         if not line.fields:
-            raise line.error("expected a model and its utterances, separated by spaces")
-        _check_known(line, line.fields, corpus)
-    return {model: line.fields for model, line in lines.items()}
+            complain(line.error("expected a model and its utterances, separated by spaces"))
+        if len(set(line.fields)) < len(line.fields):
+            complain(line.error("an utterance is listed twice"))
+        models[model] = _known(line, line.fields, corpus)
+    return models
 
 
-def _read_trials(path: Path, enroll: dict[str, list[str]], corpus: Corpus) -> list[Trial]:
+def _read_trials(path: Path, enroll: Models, corpus: Corpus) -> list[Trial]:
     trials = []
     labels: dict[tuple[str, str], bool] = {}
     for line in read_lines(path):
-        fields = line.fields
-        if len(fields) != 2 or fields[1].lower() not in ("target", "nontarget"):
-            raise line.error("expected a model, an utterance and 'target' or 'nontarget'")
-        if line.key not in enroll:
-            raise line.error(f"the model {line.key} is not enrolled")
-        _check_known(line, fields[:1], corpus)
-        trial = Trial(line.key, fields[0], fields[1].lower() == "target")
-        if labels.setdefault(trial[:2], trial.target) != trial.target:
-            raise line.error("an earlier line gives this trial the other label")
-        trials.append(trial)
+        name, label, *prompt = [*line.fields, "", ""]
+        target = label.lower() == "target"
+        if not target and label.lower() != "nontarget":
+            complain(line.error("expected a model, an utterance and 'target' or 'nontarget'"))
+        elif line.key not in enroll:
+            complain(line.error(f"the model {line.key} is not enrolled"))
+        elif labels.setdefault((line.key, name), target) != target:
+            complain(line.error("an earlier line gives this trial the other label"))
+        elif _known(line, [name], corpus):
+            trials.append(Trial(line.key, name, target, " ".join(prompt).strip()))
     if len(set(labels.values())) < 2:
-        raise InputError(f"{path}: error rates need both target and nontarget trials")
+        complain(InputError(f"{path}: error rates need both target and nontarget trials"))
     return trials

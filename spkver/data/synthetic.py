@@ -1,64 +1,54 @@
-"""A corpus of synthetic speech: eSpeak NG's voices reading YOHO-style prompts."""
+"""A corpus of synthetic speech: eSpeak NG's voices reading prompts like YOHO's or BioSec's."""
 
 import ctypes
-from collections import defaultdict
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-import soundfile
 from scipy.signal import lfilter, resample_poly
 
+from spkver.data.designs import generate
+from spkver.data.kaldi import read_data_directory, write_data_directory
 from spkver.errors import InputError
 from spkver.files import write_text
-from spkver.language.numbers import ENGLISH_PRONUNCIATIONS
+from spkver.language.lexicon import Lexicon
 
-_RATE = 8000
-_ENROLMENT, _TESTS = 6, 10
+RATE = 8000
+_TAKES = 16
+_VOICES = {"en": "en-us", "es": "es"}
 _SYNCHRONOUS, _UTF8, _SPEED, _PITCH = 2, 1, 1, 3  # from eSpeak's speak_lib.h
 _Callback = ctypes.CFUNCTYPE(
     ctypes.c_int, ctypes.POINTER(ctypes.c_short), ctypes.c_int, ctypes.c_void_p
 )
 
 
-def synthesize_corpus(root: Path, speakers: int = 90, seed: int = 0) -> None:
+def synthesize_corpus(root: Path, speakers: int = 90, seed: int = 0, language: str = "en") -> None:
     """Write a data directory, and a protocol in `root/protocol` that enrols half the speakers."""
-    rng, espeak = np.random.default_rng(seed), _Espeak()
-    (root / "audio").mkdir(parents=True, exist_ok=True)
-    lines: dict[str, list[str]] = defaultdict(list)
-    phrases = {}
+    write_data_directory(root, _speech(speakers, np.random.default_rng(seed), language), RATE)
+    entries = Lexicon.built_in(language).entries
+    lines = (f"{word} {phones}\n" for word, own in entries.items() for phones in own)
+    write_text(root / "lexicon.txt", "".join(lines))
+    generate("fold1", read_data_directory(root), seed).write(root / "protocol")
+
+
+def _speech(
+    speakers: int, rng: np.random.Generator, language: str
+) -> Iterator[tuple[str, str, str, np.ndarray]]:
+    """Three pairs of digits in English, and eight single digits in Spanish."""
+    espeak = Espeak()
     for index, variant in enumerate(rng.permutation(espeak.variants)[:speakers]):
         speaker, speed, pitch = f"s{index:02}", rng.uniform(140, 180), rng.uniform(35, 65)
-        phrases[speaker] = [f"{speaker}-{take:02}" for take in range(_ENROLMENT + _TESTS)]
-        for name in phrases[speaker]:
-            pairs = [f"{tens}{units}" for tens, units in rng.integers((2, 1), 10, (3, 2))]
+        for take in range(_TAKES):
+            pairs = ", ".join(f"{tens}{units}" for tens, units in rng.integers((2, 1), 10, (3, 2)))
+            text = pairs if language == "en" else " ".join(map(str, rng.integers(10, size=8)))
             mood = rng.uniform(0.85, 1.15, 2)
-            voice = espeak.say(", ".join(pairs), f"en-us+{variant}", *(mood * (speed, pitch)))
-            soundfile.write(root / f"audio/{name}.wav", _recorded(voice, espeak.rate, rng), _RATE)
-            lines["wav.scp"].append(f"{name} audio/{name}.wav")
-            lines["text"].append(f"{name} {' '.join(pairs)}")
-            lines["utt2spk"].append(f"{name} {speaker}")
-
-    clients = list(phrases)[1::2]
-    for speaker, own in phrases.items():
-        model = " ".join([speaker, *own[:_ENROLMENT]])
-        lines["protocol/enroll" if speaker in clients else "protocol/cohort"].append(model)
-        lines["protocol/background"] += [] if speaker in clients else own
-    lines["protocol/trials"] = [
-        f"{model} {name} {'target' if speaker == model else 'nontarget'}"
-        for model in clients
-        for speaker in clients
-        for name in phrases[speaker][_ENROLMENT:]
-    ]
-    lines["lexicon.txt"] = [
-        f"{word} {phones}" for word, own in ENGLISH_PRONUNCIATIONS.items() for phones in own
-    ]
-    for name, own in lines.items():
-        write_text(root / name, "\n".join(own) + "\n")
+            voice = espeak.say(text, f"{_VOICES[language]}+{variant}", *(mood * (speed, pitch)))
+            yield f"{speaker}-{take:02}", speaker, text, _recorded(voice, espeak.rate, rng)
 
 
 def _recorded(voice: np.ndarray, rate: int, rng: np.random.Generator) -> np.ndarray:
     """The voice with pauses around it, through a random room and microphone, in noise."""
-    signal = np.pad(resample_poly(voice, _RATE, rate), rng.integers(_RATE // 10, _RATE // 3, 2))
+    signal = np.pad(resample_poly(voice, RATE, rate), rng.integers(RATE // 10, RATE // 3, 2))
     room = rng.standard_normal(200) * np.exp(-np.arange(200) / 50) * rng.uniform(0.02, 0.2)
     signal += np.convolve(signal, room)[: len(signal)]
     noise = lfilter([1], [1, -rng.uniform(0, 0.9)], rng.standard_normal(len(signal)))
@@ -66,7 +56,7 @@ def _recorded(voice: np.ndarray, rate: int, rng: np.random.Generator) -> np.ndar
     return signal * rng.uniform(0.2, 0.9) / np.abs(signal).max()
 
 
-class _Espeak:
+class Espeak:
     def __init__(self) -> None:
         try:
             import espeakng_loader

@@ -1,5 +1,6 @@
 """Where a model comes from: a flat start, then mixtures split again and again."""
 
+from collections.abc import Sequence
 from math import inf, log
 
 import torch
@@ -60,3 +61,15 @@ def split(model: Hmm, gaussians: int, frames_per_gaussian: float, seed: int) -> 
     return model.replace(
         log_weights=log_weights[None], means=means[None], variances=variances[None]
     )
+
+
+def merged(models: Sequence[Hmm]) -> Hmm:
+    """One mixture of all the models' Gaussians, in which each model weighs the same."""
+    log_weights = torch.cat([model.log_weights for model in models], 2) - log(len(models))
+    order = log_weights.isinf().argsort(dim=2, stable=True)  # the unused come last
+    means, variances = (
+        torch.cat([getattr(model, name) for model in models], 2).take_along_dim(order[..., None], 2)
+        for name in ("means", "variances")
+    )
+    occupancy = torch.stack([model.occupancy for model in models]).sum(0)
+    return Hmm(log_weights.gather(2, order), means, variances, models[0].log_stay, occupancy)

@@ -10,17 +10,19 @@ from torch import Tensor
 
 from spkver import kernels
 from spkver.models.hmm import Hmm
-from spkver.recognition.alignment import build_trellis
+from spkver.recognition.emissions import build_trellis
 from spkver.recognition.phrases import Batch
+from spkver.storage import storable
 
 
+@storable
 @dataclass(frozen=True)
 class Statistics:
     """Float64 sums for each speaker. Those of two batches, ranks or sessions add with `+`."""
 
     counts: Tensor  # [speakers, pdfs, mixtures], frames
     sums: Tensor  # [speakers, pdfs, mixtures, dim]
-    squares: Tensor  # [speakers, pdfs, mixtures, dim]
+    squares: Tensor  # [speakers, pdfs, mixtures, dim], or [..., 0] if no variance is to change
     stays: Tensor  # [speakers, pdfs], self-loops taken
     log_likelihood: Tensor  # [speakers]
     phrases: Tensor  # [speakers], those that had a path; the others add nothing
@@ -28,26 +30,45 @@ class Statistics:
     def __add__(self, other: "Statistics") -> "Statistics":
         return Statistics(*map(add, vars(self).values(), vars(other).values()))
 
+    @classmethod
+    def joined(cls, parts: Iterable["Statistics"]) -> "Statistics":
+        """The speakers of several, one after another."""
+        return cls(*map(torch.cat, zip(*(vars(part).values() for part in parts), strict=True)))
+
     @property
     def log_likelihood_per_frame(self) -> float:
         return float(self.log_likelihood.sum() / self.counts.sum())
 
 
-def accumulate(model: Hmm, batches: Iterable[Batch], speakers: Tensor | None = None) -> Statistics:
-    """Forward-backward over the batches. `speakers` [phrases] says whose each phrase is."""
-    return reduce(add, (_of_batch(model, batch, speakers) for batch in batches))
+def accumulate(
+    model: Hmm, batches: Iterable[Batch], speakers: Tensor | None = None, squares: bool = True
+) -> Statistics:
+    """Forward-backward over the batches. `speakers` [phrases] says whose each phrase is.
+
+    A model of one speaker aligns them all.
+    """
+    count = 1 if speakers is None else int(speakers.max()) + 1
+    return reduce(add, (_of_batch(model, batch, speakers, count, squares) for batch in batches))
 
 
-def _of_batch(model: Hmm, batch: Batch, speakers: Tensor | None) -> Statistics:
+def _of_batch(
+    model: Hmm, batch: Batch, speakers: Tensor | None, count: int, squares: bool
+) -> Statistics:
     owners = torch.zeros_like(batch.phrase) if speakers is None else speakers[batch.phrase]
     trellis, runs = build_trellis(model, batch, owners)
     log_total, occupancies, stays = kernels.forward_backward(trellis)
     moments = kernels.moments(
-        model.gaussians(), batch.features, runs, trellis.emissions, occupancies, model.speakers
+        model.gaussians(),
+        batch.frames.features,
+        runs,
+        trellis.emissions,
+        occupancies,
+        count,
+        squares,
     )
 
     def summed(values: Tensor, slots: Tensor, *shape: int) -> Tensor:
-        total = log_total.new_zeros(model.speakers, *shape)
+        total = log_total.new_zeros(count, *shape)
         total.view(-1).index_add_(0, slots, values.flatten().double())
         return total
 

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from spkver.estimation.statistics import Statistics
 from spkver.models.hmm import Hmm
-from spkver.settings import PARAMETERS
+from spkver.settings.methods import PARAMETERS
 
 _FEWEST_FRAMES = 3.0  # with fewer, Baum-Welch leaves a Gaussian or a state as it was
 _LEAST_WEIGHT = 1e-5

@@ -20,17 +20,20 @@ class Roc(NamedTuple):
         if scores.isnan().any() or targets.all() or not targets.any():
             raise ValueError("error rates need target and nontarget scores, and no NaN")
         values, ranks = scores.unique(return_inverse=True)
-        rejected = (
-            pad(ranks[side].bincount(minlength=len(values)).cumsum(0), (1, 0)).double()
-            for side in (targets, ~targets)
-        )
-        misses, correct = (count / count[-1] for count in rejected)
+        counts = (ranks[side].bincount(minlength=len(values)) for side in (targets, ~targets))
+        return cls.of_counts(*counts)
+
+    @classmethod
+    def of_counts(cls, targets: Tensor, others: Tensor) -> "Roc":
+        """From how many trials of each kind have each score, [..., scores] in rising order."""
+        rejected = (pad(own.double().cumsum(-1), (1, 0)) for own in (targets, others))
+        misses, correct = (count / count[..., -1:] for count in rejected)
         return cls(misses, 1 - correct)
 
-    def equal_error_rate(self) -> float:
+    def equal_error_rate(self) -> Tensor:
         return self._misses_where(self.misses - self.false_accepts)
 
-    def misses_at(self, false_accepts: float) -> float:
+    def misses_at(self, false_accepts: float = 0.01) -> Tensor:
         """The miss rate at a false-accept rate."""
         return self._misses_where(false_accepts - self.false_accepts)
 
@@ -51,11 +54,14 @@ class Roc(NamedTuple):
         shares = steps.new_tensor(bins)
         return float(shares.xlogy(shares / shares.sum(1, keepdim=True)).sum().abs()) / log(4)
 
-    def _misses_where(self, rising: Tensor) -> float:
+    def _misses_where(self, rising: Tensor) -> Tensor:
         """Interpolate to where `rising` first reaches zero."""
-        after = int((rising < -1e-12).sum().clamp(1, len(rising) - 1))
-        (low, high), misses = rising[after - 1 : after + 1], self.misses[after - 1 : after + 1]
-        return float(misses[0].lerp(misses[1], (low / (low - high)).nan_to_num(0)))
+        after = (rising < -1e-12).sum(-1, keepdim=True).clamp(1, rising.shape[-1] - 1)
+        around = torch.cat([after - 1, after], -1)
+        (low, high), (fewer, more) = (
+            own.gather(-1, around).unbind(-1) for own in (rising, self.misses)
+        )
+        return fewer.lerp(more, (low / (low - high)).where(low != high, 0))
 
 
 def cllr(scores: Tensor, targets: Tensor) -> float:
@@ -68,8 +74,8 @@ def summary(scores: Tensor, targets: Tensor) -> dict[str, float]:
     """The figures that a run reports; rates are in percent."""
     roc = Roc.of(scores, targets)
     return {
-        "eer": 100 * roc.equal_error_rate(),
-        "fr_at_1_fa": 100 * roc.misses_at(0.01),
+        "eer": 100 * float(roc.equal_error_rate()),
+        "fr_at_1_fa": 100 * float(roc.misses_at(0.01)),
         "min_dcf": roc.min_dcf(),
         "cllr": cllr(scores, targets),
         "min_cllr": roc.min_cllr(),

@@ -1,7 +1,7 @@
-"""Error curves as pictures."""
+"""Error curves as PNG pictures."""
 
 from collections.abc import Mapping
-from pathlib import Path
+from io import BytesIO
 from typing import Any
 
 import torch
@@ -15,7 +15,7 @@ _DET_PERCENTS = (0.1, 0.2, 0.5, 1, 2, 5, 10, 20, 40, 60)
 _LINE_STYLES = ("-", "--", ":", "-.")
 
 
-def save_det(curves: Mapping[str, Roc], path: Path, title: str = "") -> None:
+def det_picture(curves: Mapping[str, Roc], title: str = "") -> bytes:
     """False rejects against false accepts, on probit axes, with each curve's EER marked."""
     axes = _axes(title, "False rejects (%)")
     ticks = _probit(torch.tensor(_DET_PERCENTS) / 100)
@@ -23,22 +23,22 @@ def save_det(curves: Mapping[str, Roc], path: Path, title: str = "") -> None:
     for index, roc in enumerate(curves.values()):
         false_accepts, misses = _corners(roc)
         axes.plot(_probit(false_accepts), _probit(misses), **_style(index), gid="curve")
-        equal = _probit(torch.tensor([roc.equal_error_rate()])).clamp(ticks[0], ticks[-1])
+        equal = _probit(roc.equal_error_rate().cpu()).clamp(ticks[0], ticks[-1])
         axes.plot(equal, equal, "o", color=_style(index)["color"], markersize=4, clip_on=False)
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_ticks(ticks, [f"{percent:g}" for percent in _DET_PERCENTS])
     axes.set(xlim=ticks[[0, -1]], ylim=ticks[[0, -1]])
-    _save(axes, curves, path, "upper right")
+    return _with_legend(axes, curves, "upper right")
 
 
-def save_roc(curves: Mapping[str, Roc], path: Path, title: str = "") -> None:
+def roc_picture(curves: Mapping[str, Roc], title: str = "") -> bytes:
     """True accepts against false accepts, on linear axes."""
     axes = _axes(title, "True accepts (%)")
     for index, roc in enumerate(curves.values()):
         false_accepts, misses = _corners(roc)
         axes.plot(100 * false_accepts, 100 * (1 - misses), **_style(index), gid="curve")
     axes.set(xlim=(-1, 100), ylim=(0, 101))
-    _save(axes, curves, path, "lower right")
+    return _with_legend(axes, curves, "lower right")
 
 
 def _probit(shares: Tensor) -> Tensor:
@@ -66,9 +66,14 @@ def _axes(title: str, vertical: str) -> Axes:
     return axes
 
 
-def _save(axes: Axes, curves: Mapping[str, Roc], path: Path, corner: Any) -> None:
+def _with_legend(axes: Axes, curves: Mapping[str, Roc], corner: Any) -> bytes:
     lines = [line for line in axes.lines if line.get_gid() == "curve"]
     labels = [f"{name}: EER {100 * roc.equal_error_rate():.2f}%" for name, roc in curves.items()]
     for text in axes.legend(lines, labels, loc=corner, fontsize=8).get_texts():
         text.set_parse_math(False)
-    axes.figure.savefig(path, format="png")  # type: ignore[union-attr]
+    return png(axes.figure)
+
+
+def png(figure: Any) -> bytes:
+    figure.savefig(picture := BytesIO(), format="png", pil_kwargs={"compress_level": 3})
+    return picture.getvalue()

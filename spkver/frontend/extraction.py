@@ -1,11 +1,9 @@
 """Running a front-end over many recordings, in batches of similar length."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from fractions import Fraction
 from functools import lru_cache
-from itertools import islice
 from math import ceil
-from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -13,54 +11,28 @@ from torch import Tensor, nn
 from torchaudio.transforms import Resample
 
 from spkver.batching import budget, padded_batches
+from spkver.data.audio import Recording
 from spkver.errors import InputError
 from spkver.frontend.mfcc import Mfcc
 from spkver.frontend.silence import audible
 
-_RECORDINGS_AT_ONCE = 512
-
-
-class Recording(NamedTuple):
-    name: str
-    samples: np.ndarray  # mono, full scale 1
-    rate: int
-
-
-class Features(NamedTuple):
-    """The frames of many phrases, without padding."""
-
-    frames: Tensor  # [frames, dim]
-    starts: Tensor  # [phrases]
-    lengths: Tensor  # [phrases]
-
-    @classmethod
-    def of(cls, phrases: Iterable[Tensor]) -> "Features":
-        """From each phrase's [frames, dim]."""
-        phrases = list(phrases)
-        lengths = torch.tensor([len(phrase) for phrase in phrases], device=phrases[0].device)
-        return cls(torch.cat(phrases).float(), lengths.cumsum(0) - lengths, lengths)
-
 
 @torch.no_grad()
-def extract(frontend: Mfcc, recordings: Iterable[Recording], device: torch.device) -> Features:
-    """Features in the order given. A silent recording has no frames."""
-    frontend, pending = frontend.to(device), iter(recordings)
-    phrases: list[Tensor] = []
-    while group := list(islice(pending, _RECORDINGS_AT_ONCE)):
-        done: dict[int, Tensor] = {}
-        for rate in sorted({recording.rate for recording in group}):
-            members = [i for i, recording in enumerate(group) if recording.rate == rate]
-            if rate < frontend.sample_rate:
-                raise InputError(
-                    f"{group[members[0]].name}: {rate} Hz audio lacks the band of a front-end at"
-                    f" {frontend.sample_rate} Hz; set frontend.sample_rate={rate}"
-                )
-            signals = [audible(group[i].samples, rate) for i in members]
-            for batch in padded_batches([(len(s), 1) for s in signals], budget(device) // 32):
-                features = _features(frontend, [signals[i] for i in batch], rate, device)
-                done.update(zip((members[i] for i in batch), features, strict=True))
-        phrases += [done[i] for i in range(len(group))]
-    return Features.of(phrases)
+def extract(frontend: Mfcc, recordings: Sequence[Recording], device: torch.device) -> list[Tensor]:
+    """Each recording's [frames, dim], by a front-end on `device`. A silent one has no frames."""
+    done: dict[int, Tensor] = {}
+    for rate in sorted({recording.rate for recording in recordings}):
+        members = [i for i, recording in enumerate(recordings) if recording.rate == rate]
+        if rate < frontend.sample_rate:
+            raise InputError(
+                f"{recordings[members[0]].name}: {rate} Hz audio is narrower than the model's"
+                f" band (frontend.sample_rate={frontend.sample_rate})"
+            )
+        signals = [audible(recordings[i].samples, rate) for i in members]
+        for batch in padded_batches([(len(s), 1) for s in signals], budget(device) // 64):
+            features = _features(frontend, [signals[i] for i in batch], rate, device)
+            done.update(zip((members[i] for i in batch), features, strict=True))
+    return [done[i] for i in range(len(recordings))]
 
 
 def _features(

@@ -1,10 +1,10 @@
 """Mel-frequency cepstra, by HTK's conventions."""
 
-from math import ceil, pi
+from math import ceil, inf, log, pi
 
 import torch
 from torch import Tensor, nn
-from torchaudio.functional import create_dct
+from torchaudio.functional import create_dct, lfilter
 
 from spkver.errors import InputError
 from spkver.settings import FrontendSettings
@@ -44,14 +44,24 @@ class Mfcc(nn.Module):
 
         statics = self._log_filter_energies(waveforms) @ self.cosines
         if settings.energy == "log":
-            energy = (waveforms * _FULL_SCALE).square().unfold(1, size, self.shift).sum(2, True)
-            statics = torch.cat([statics, energy.clamp(min=1).log()], 2)
-        if settings.cmn:
-            statics = statics - _mean(statics, lengths)
+            statics = torch.cat([statics, self._log_energies(waveforms)], 2)
+        if settings.rasta:
+            statics = _rasta(statics)
         orders = [statics]
         for _ in range(settings.deltas):
             orders.append(_deltas(orders[-1], lengths))
-        return torch.cat(orders, 2), lengths
+        features = torch.cat(orders, 2)
+        if settings.vad_db:
+            features, lengths = _loud(
+                features, lengths, self._log_energies(waveforms), settings.vad_db
+            )
+        if settings.cmn:
+            features[..., : statics.shape[2]] -= _mean(features[..., : statics.shape[2]], lengths)
+        return features, lengths
+
+    def _log_energies(self, waveforms: Tensor) -> Tensor:
+        squares = (waveforms * _FULL_SCALE).square().unfold(1, len(self.window), self.shift)
+        return squares.sum(2, keepdim=True).clamp(min=1).log()
 
     def _log_filter_energies(self, waveforms: Tensor) -> Tensor:
         raw, k = waveforms.unfold(1, len(self.window), self.shift), self.settings.preemphasis
@@ -108,3 +118,19 @@ def _deltas(values: Tensor, lengths: Tensor) -> Tensor:
     rows = times.clamp(min=0) + frames * torch.arange(batch, device=values.device)[:, None]
     x = values.flatten(0, 1).index_select(0, rows.flatten()).unflatten(0, rows.shape)
     return (x[:, 3:-1] - x[:, 1:-3]).add(x[:, 4:] - x[:, :-4], alpha=2) / 10
+
+
+def _rasta(values: Tensor) -> Tensor:
+    """RASTA's band-pass over time, as if the first frame had always sounded."""
+    poles, zeros = values.new_tensor([[1, -0.98, 0, 0, 0], [0.2, 0.1, 0, -0.1, -0.2]])
+    return lfilter((values - values[:, :1]).mT, poles, zeros, clamp=False).mT
+
+
+def _loud(
+    features: Tensor, lengths: Tensor, log_energies: Tensor, decibels: float
+) -> tuple[Tensor, Tensor]:
+    """Only the frames within so many decibels of each row's loudest."""
+    real = torch.arange(features.shape[1], device=lengths.device)[:, None] < lengths[:, None, None]
+    log_energies = log_energies.where(real, -inf)
+    quiet = log_energies <= log_energies.amax(1, keepdim=True) - decibels * log(10) / 10
+    return features.take_along_dim(quiet.argsort(dim=1, stable=True), 1), (~quiet).sum((1, 2))

@@ -9,7 +9,9 @@ from types import ModuleType
 
 import torch
 from torch import Tensor
+from torch.nn.functional import embedding_bag
 
+from spkver.batching import budget, slices
 from spkver.kernels.operands import (
     Alignment,
     Band,
@@ -31,10 +33,14 @@ __all__ = [
     "Runs",
     "Trellis",
     "dense_log_likelihoods",
+    "expectations",
     "forward",
     "forward_backward",
+    "log_densities",
     "log_likelihoods",
     "moments",
+    "shortlist",
+    "shortlisted",
     "viterbi",
 ]
 
@@ -50,6 +56,41 @@ def backend(device: torch.device) -> ModuleType:
 def log_likelihoods(gaussians: Gaussians, features: Tensor, runs: Runs) -> Tensor:
     """Mixture log-likelihoods [cells] of the chosen runs of `features` [frames, dim]."""
     return backend(features.device).log_likelihoods(gaussians, features, runs)
+
+
+def log_densities(gaussians: Gaussians, features: Tensor, runs: Runs) -> Tensor:
+    """Each Gaussian's weighted density in the chosen runs: [cells, mixtures]."""
+    return backend(features.device).log_densities(gaussians, features, runs)
+
+
+def expectations(
+    gaussians: Gaussians, features: Tensor, runs: Runs, weights: Tensor, table: Tensor
+) -> Tensor:
+    """Average `table` [speakers, pdfs, mixtures, values] by each cell's posterior of its Gaussians.
+
+    The cells of a frame are added by their `weights` [cells], which gives [frames, values].
+    """
+    speakers, pdfs, mixtures, values = table.shape
+    total, cells = features.new_zeros(len(features), values), weights.nonzero()[:, 0]
+    for part in slices(len(cells), 4 * mixtures + values, budget(features.device)):
+        own = runs.singles(cells[part])
+        shares = log_densities(gaussians, features, own).softmax(1) * weights[cells[part], None]
+        first = (own.speakers % speakers * pdfs + own.pdfs) * mixtures
+        rows = first[:, None] + torch.arange(mixtures, device=first.device)
+        averages = embedding_bag(rows, table.flatten(0, 2), mode="sum", per_sample_weights=shares)
+        total.index_add_(0, own.frames, averages)
+    return total
+
+
+def shortlist(gaussians: Gaussians, features: Tensor, size: int) -> tuple[Tensor, Tensor]:
+    """One mixture's best Gaussians in each frame: log densities and indices, [frames, size]."""
+    size = min(size, gaussians.means.shape[2])
+    return backend(features.device).shortlist(gaussians, features, size)
+
+
+def shortlisted(gaussians: Gaussians, features: Tensor, runs: Runs, chosen: Tensor) -> Tensor:
+    """Log-likelihoods [cells] from only the Gaussians `chosen` [frames, size] for each frame."""
+    return backend(features.device).shortlisted(gaussians, features, runs, chosen)
 
 
 def dense_log_likelihoods(gaussians: Gaussians, features: Tensor) -> Tensor:
@@ -73,13 +114,14 @@ def moments(
     emissions: Tensor,
     occupancies: Tensor,
     speakers: int,
+    squares: bool = True,
 ) -> Moments:
     """Share each cell's occupancy among its Gaussians, and sum for each of `speakers`.
 
     `emissions` [cells] is what `log_likelihoods` returned for these runs.
     """
     return backend(features.device).moments(
-        gaussians, features, runs, emissions, occupancies, speakers
+        gaussians, features, runs, emissions, occupancies, speakers, squares
     )
 
 

@@ -9,6 +9,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from spkver.storage import storable
+
 NEGLIGIBLE = 18.0
 """A posterior below `exp(-NEGLIGIBLE)` is lost in float32, so the kernels count it as zero."""
 
@@ -47,19 +49,26 @@ class Runs(NamedTuple):
         )
         return cls(speakers, pdfs, frames, lengths, lengths.cumsum(0) - lengths, int(lengths.sum()))
 
+    def singles(self, cells: Tensor) -> "Runs":
+        """Each of the chosen `cells` as a run of its own."""
+        run = torch.searchsorted(self.offsets, cells, right=True) - 1
+        frames = self.frames[run] + cells - self.offsets[run]
+        return Runs.of(self.speakers[run], self.pdfs[run], frames, cells.new_ones(()))
+
 
 class Moments(NamedTuple):
     """Posterior-weighted sums over frames, in float64."""
 
     counts: Tensor  # [speakers, pdfs, mixtures]
     sums: Tensor  # [speakers, pdfs, mixtures, dim]
-    squares: Tensor  # [speakers, pdfs, mixtures, dim]
+    squares: Tensor  # [speakers, pdfs, mixtures, dim], or [..., 0] if they were not wanted
 
     @classmethod
-    def zeros(cls, speakers: int, like: Tensor) -> "Moments":
+    def zeros(cls, speakers: int, like: Tensor, squares: bool) -> "Moments":
         """Empty sums for means shaped `like`."""
-        shape = (speakers, *like.shape[1:])
-        return cls(*(like.new_zeros(s, dtype=torch.float64) for s in (shape[:3], shape, shape)))
+        shape, dim = (speakers, *like.shape[1:3]), like.shape[3]
+        shapes = (shape, (*shape, dim), (*shape, dim * squares))
+        return cls(*(like.new_zeros(own, dtype=torch.float64) for own in shapes))
 
 
 class Graphs(NamedTuple):
@@ -82,6 +91,7 @@ class Graphs(NamedTuple):
         return Graphs(*(tensor.to(device) for tensor in self))
 
 
+@storable
 class Band(NamedTuple):
     """The frames `start <= t < stop` in which a path may be in each state: [batch, states]."""
 
@@ -101,6 +111,7 @@ class Trellis(NamedTuple):
     band: Band
     offsets: Tensor  # [batch, states]; states of one row may share cells, rows may not
     emissions: Tensor  # [cells]
+    beam: float = torch.inf  # paths this far behind the best at any frame are dropped
 
     @classmethod
     def padded(

@@ -2,31 +2,46 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
+from types import ModuleType
 
-from spkver.errors import InputError
-from spkver.language.numbers import ENGLISH_PRONUNCIATIONS, number_words
+from spkver.errors import InputError, complain, listed
+from spkver.language import english, spanish
+from spkver.settings import LexiconSettings
+from spkver.storage import storable
 from spkver.tables import read_lines
 
 SILENCE = "sil"
-STATES_PER_PHONE = 3
-SILENCE_PDFS = tuple(range(STATES_PER_PHONE))
+MOST_WORDS = 300  # in one prompt
+_SMALL = 2000  # words
+
+Prompt = tuple[str, ...]
+"""Words that a lexicon knows."""
 
 
+@storable
+@dataclass(frozen=True)
 class Lexicon:
-    """Pronunciations by word, whatever its case. Phone `i` owns pdfs `3i` to `3i + 2`."""
+    """Pronunciations by word, whatever its case, and how typed text becomes words."""
 
-    def __init__(self, entries: Iterable[tuple[str, Iterable[str]]]) -> None:
-        self.pronunciations: dict[str, list[tuple[str, ...]]] = {}
+    entries: dict[str, list[str]]  # {"zero": ["Z IH R OW", "Z IY R OW"]}
+    language: str = "en"
+    rules: bool = False  # pronounce other words by Spanish spelling
+    digit_by_digit: bool = False
+    pause_in_numbers: bool = True
+
+    @classmethod
+    def of(cls, entries: Iterable[tuple[str, str]]) -> "Lexicon":
+        """From pairs of a word and its phones."""
+        known: dict[str, list[str]] = {}
         for word, spelling in entries:
-            known = self.pronunciations.setdefault(_fold(word), [])
-            phones = tuple(SILENCE if phone.lower() == SILENCE else phone for phone in spelling)
-            if phones not in known:
-                known.append(phones)
-        used = {phone for known in self.pronunciations.values() for p in known for phone in p}
-        self.phones = (SILENCE, *sorted(used - {SILENCE}))
-        self._pdfs: dict[str, list[tuple[int, ...]]] = {}
+            phones = " ".join(SILENCE if p.lower() == SILENCE else p for p in spelling.split())
+            if phones not in known.setdefault(_fold(word), []):
+                known[_fold(word)].append(phones)
+        return cls(known, "es" if {"uno", "dos"} <= set(known) else "en")
 
     @classmethod
     def read(cls, path: Path) -> "Lexicon":
@@ -35,53 +50,116 @@ class Lexicon:
         for line in read_lines(path):
             if line.key.startswith((";;;", "#")):
                 continue
-            spelling = re.sub(r"\s#\s.*", "", " ".join(line.fields))
+            # Without a comment, HTK's output symbol, and the optional pause that HTK adds.
+            spelling = re.sub(r"\s#\s.*|^\[\S*\]\s|\ssp$", "", " ".join(line.fields))
             if not spelling:
-                raise line.error(f"{line.key} has no phones; separate them with spaces")
-            if re.match(r"[01]\.\d+\s", spelling):
-                raise line.error(f"{line.fields[0]} is a probability; give only the phones")
-            phones = re.sub(r"\b([AEIOU][AEHORWY])[012]\b", r"\1", spelling).split()
-            entries.append((re.sub(r"(?<=.)\(\d+\)$", "", line.key), phones))
+                complain(line.error(f"{line.key} has no phones; separate them with spaces"))
+            elif re.match(r"[01]\.\d+\s", spelling):
+                complain(line.error(f"{line.fields[0]} is a probability; give only the phones"))
+            else:
+                phones = re.sub(r"\b([AEIOU][AEHORWY])[012]\b", r"\1", spelling)
+                entries.append((re.sub(r"(?<=.)\(\d+\)$", "", line.key), phones))
         if not entries:
             raise InputError(f"{path}: no words")
-        return cls(entries)
+        return cls.of(entries)
 
     @classmethod
-    def english_numbers(cls) -> "Lexicon":
-        """The words of 0 to 99."""
-        return cls.of(ENGLISH_PRONUNCIATIONS)
+    def built_in(cls, language: str = "en") -> "Lexicon":
+        """The numbers to 99 in English, or any word in Spanish."""
+        return cls(_LANGUAGES[language].PRONUNCIATIONS, language, rules=language == "es")
 
-    @classmethod
-    def of(cls, spellings: Mapping[str, Iterable[str]]) -> "Lexicon":
-        """From `{"zero": ["Z IH R OW", "Z IY R OW"]}`."""
-        return cls((word, one.split()) for word, own in spellings.items() for one in own)
+    def configured(self, settings: LexiconSettings) -> "Lexicon":
+        keep = None if settings.alternatives else 1
+        return Lexicon(
+            {word: own[:keep] for word, own in self.entries.items()},
+            settings.language or self.language,
+            self.rules,
+            settings.digit_by_digit,
+            settings.pause_in_numbers,
+        )
+
+    def trimmed(self, prompts: Iterable[Prompt]) -> "Lexicon":
+        """A whole dictionary cut down to these prompts' words and the numbers."""
+        if len(self.entries) <= _SMALL:
+            return self
+        used = {word for prompt in prompts for word in prompt}
+        used |= set(_LANGUAGES[self.language].PRONUNCIATIONS)
+        return replace(self, entries={w: own for w, own in self.entries.items() if w in used})
+
+    def __or__(self, other: "Lexicon") -> "Lexicon":
+        """With the words of `other` that this one lacks."""
+        return replace(self, entries=other.entries | self.entries, rules=self.rules or other.rules)
 
     def __contains__(self, word: str) -> bool:
-        return word in self.pronunciations
+        return word in self.entries or (self.rules and bool(spanish.pronounce(word)))
+
+    def pronunciations(self, word: str) -> list[list[str]]:
+        return [own.split() for own in self.entries.get(word, ())] or [spanish.pronounce(word)]
+
+    @cached_property
+    def phones(self) -> tuple[str, ...]:
+        """Silence, and then the others in order."""
+        used = {phone for known in self.entries.values() for own in known for phone in own.split()}
+        return (SILENCE, *sorted(used.union(spanish.PHONES if self.rules else ()) - {SILENCE}))
 
     @property
-    def pdf_count(self) -> int:
-        return STATES_PER_PHONE * len(self.phones)
+    def digits(self) -> list[str]:
+        """The words of 0 to 9, known or not."""
+        return [self.words(str(digit))[0] for digit in range(10)]
 
-    def words(self, text: str) -> list[str]:
-        """The words of a prompt. What the lexicon lacks loses its punctuation and numerals."""
+    def fluent(self, word: str, following: str) -> bool:
+        """Whether no pause may part two words."""
+        language = _LANGUAGES[self.language]
+        return not self.pause_in_numbers and word in language.TENS and following in language.DIGITS
+
+    def words(self, text: str) -> Prompt:
+        """The words of a text. What the lexicon lacks loses its punctuation and numerals."""
         words: list[str] = []
         for token in _fold(text).split():
-            for part in [token] if token in self else re.findall(r"[\w']+", token):
-                words += number_words(part) if part.isdecimal() and part not in self else [part]
-        return words
+            if token in self.entries:
+                words.append(token)
+                continue
+            for part in re.findall(r"\w+(?:'\w+)*", token):
+                for word in self._read(part) if part.isdecimal() else [part]:
+                    words.append(word if word in self.entries else self._aliases.get(word, word))
+        return tuple(words)
 
-    def pdfs(self, word: str) -> list[tuple[int, ...]]:
-        """The pdfs of each pronunciation's states."""
-        if word not in self._pdfs:
-            self._pdfs[word] = [
-                tuple(
-                    STATES_PER_PHONE * self.phones.index(p) + s for p in one for s in SILENCE_PDFS
-                )
-                for one in self.pronunciations[word]
-            ]
-        return self._pdfs[word]
+    def prompts(self, texts: Iterable[tuple[str, str]]) -> dict[str, Prompt]:
+        """The words by text, from names and texts. All unknown words are refused at once."""
+        prompts, unknown = {}, {}
+        for name, text in texts:
+            prompts[text] = words = self.words(text)
+            if not 0 < len(words) <= MOST_WORDS:
+                size = f"more than {MOST_WORDS}" if words else "no"
+                complain(InputError(f"the prompt of {name} has {size} words"))
+            for place, word in enumerate(words, 1):
+                if word not in self and word not in unknown:
+                    unknown[word] = f"'{word}' (word {place} of {name})"
+        if unknown:
+            complain(InputError(f"not in the lexicon: {listed(unknown.values(), 100)}"))
+        return prompts
+
+    def _read(self, numeral: str) -> list[str]:
+        """Two digits are a number, unless the first is 0; more are read one by one."""
+        if numeral in self.entries or all(digit in self.entries for digit in numeral):
+            return [numeral] if numeral in self.entries else list(numeral)
+        whole = len(numeral) == 2 and int(numeral[0]) and not self.digit_by_digit
+        say = _LANGUAGES[self.language].number_words
+        return [word for part in ([numeral] if whole else numeral) for word in say(int(part))]
+
+    @cached_property
+    def _aliases(self) -> dict[str, str]:
+        """Other ways to type a word: without its accents, if no other word is spelled so."""
+        plain: dict[str, list[str]] = {}
+        for word in self.entries:
+            if not word.isascii():
+                plain.setdefault(spanish.without_accents(word), []).append(word)
+        aliases = {key: own[0] for key, own in plain.items() if len(own) == 1}
+        return aliases | ({"oh": "zero"} if "OW" in self.entries.get("zero", ()) else {})
+
+
+_LANGUAGES: dict[str, ModuleType] = {"en": english, "es": spanish}
 
 
 def _fold(text: str) -> str:
-    return unicodedata.normalize("NFC", text).casefold()
+    return unicodedata.normalize("NFC", text).casefold().replace("\u2019", "'")

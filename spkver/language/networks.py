@@ -1,6 +1,7 @@
 """Networks of pronunciations, and their compilation to state graphs."""
 
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from itertools import chain
 from math import log
 from typing import NamedTuple
@@ -8,9 +9,8 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from spkver.errors import InputError, listed
 from spkver.kernels import Graphs
-from spkver.language.lexicon import SILENCE_PDFS, Lexicon
+from spkver.language.grammars import Grammar
 
 EDGE = -1
 """In a link, the start or the end of the phrase."""
@@ -23,47 +23,48 @@ class Network(NamedTuple):
 
     chains: list[tuple[int, ...]]  # pdfs
     links: list[tuple[int, int, float]]  # from, to, log weight
+    words: Sequence[str] = ()  # what each chain says; nothing for a pause
 
     @property
     def states(self) -> int:
         return sum(map(len, self.chains))
 
 
-def prompt_network(words: Sequence[str], lexicon: Lexicon) -> Network:
-    """The words in order, each in any pronunciation, with optional silence around each."""
+def grammar_network(
+    grammar: Grammar, spell: Callable[[str], list[tuple[int, ...]]], pause: tuple[int, ...]
+) -> Network:
+    """A chain for each way to `spell` each arc's word, and an optional `pause` at each node."""
     chains: list[tuple[int, ...]] = []
-    links: list[tuple[int, int, float]] = []
+    words: list[str] = []
+    pauses: dict[int, int] = {}
+    arriving: dict[int, list[int]] = defaultdict(list, {0: [EDGE]})
+    leaving: dict[int, list[tuple[int, float]]] = defaultdict(list)
 
-    def pause_after(ends: Sequence[int]) -> list[tuple[int, float]]:
-        links.extend((end, len(chains), _LOG_HALF) for end in ends)
-        chains.append(SILENCE_PDFS)
-        return [*((end, _LOG_HALF) for end in ends), (len(chains) - 1, 0.0)]
+    def add_pause(node: int) -> None:  # in spoken order, which keeps a prompt's band narrow
+        if node not in pauses and node not in grammar.fluent:
+            pauses[node] = len(chains)
+            chains.append(pause)
+            words.append("")
 
-    ends = pause_after([EDGE])
-    for word in words:
-        spellings = lexicon.pdfs(word)
-        new, log_choices = range(len(chains), len(chains) + len(spellings)), log(len(spellings))
-        chains += spellings
-        links += [(end, to, weight - log_choices) for end, weight in ends for to in new]
-        ends = pause_after(new)
-    links += [(end, EDGE, weight) for end, weight in ends if end != EDGE]
-    return Network(chains, links)
+    for source, target, word, weight in grammar.arcs:
+        add_pause(source)
+        spellings = spell(word)
+        for pdfs in spellings:
+            leaving[source].append((len(chains), weight - log(len(spellings))))
+            arriving[target].append(len(chains))
+            chains.append(pdfs)
+            words.append(word)
+    for node in grammar.finals:
+        add_pause(node)
+        leaving[node].append((EDGE, 0.0))
 
-
-def prompt_networks(texts: Mapping[str, str], lexicon: Lexicon) -> dict[str, Network]:
-    """A network for each named prompt. All unknown words are refused at once."""
-    words = {text: lexicon.words(text) for text in dict.fromkeys(texts.values())}
-    unknown: dict[str, str] = {}
-    for name, text in texts.items():
-        if not words[text]:
-            raise InputError(f"the prompt of {name} has no words")
-        for word in words[text]:
-            if word not in lexicon:
-                unknown.setdefault(word, f"'{word}' (in {name})")
-    if unknown:
-        raise InputError(f"not in the lexicon: {listed(unknown.values(), 100)}")
-    networks = {text: prompt_network(own, lexicon) for text, own in words.items()}
-    return {name: networks[text] for name, text in texts.items()}
+    links = []
+    for node, starts in leaving.items():
+        if node in pauses:
+            links += [(pauses[node], start, weight) for start, weight in starts]
+            starts = [(start, weight + _LOG_HALF) for start, weight in [*starts, (pauses[node], 0)]]
+        links += [(end, start, weight) for end in arriving[node] for start, weight in starts]
+    return Network(chains, links, words)
 
 
 def compile_graphs(networks: Sequence[Network]) -> Graphs:

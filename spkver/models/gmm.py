@@ -8,8 +8,10 @@ import torch
 from torch import Tensor, nn
 
 from spkver import kernels
+from spkver.storage import storable
 
 
+@storable
 class Gmm(nn.Module):
     """A diagonal mixture for each speaker and pdf. Updates return a new model.
 
@@ -24,15 +26,22 @@ class Gmm(nn.Module):
     def __init__(self, log_weights: Tensor, means: Tensor, variances: Tensor) -> None:
         super().__init__()
         self._keep(log_weights=log_weights, means=means, variances=variances)
+        self._widths: tuple = (None,)  # the variances, and what was last derived from them
 
     def forward(self, features: Tensor) -> Tensor:
         """Log-likelihoods [speakers, frames, pdfs] of `features` [frames, dim]."""
         return kernels.dense_log_likelihoods(self.gaussians(), features.float())
 
+    def log_likelihoods(self, features: Tensor, runs: kernels.Runs) -> Tensor:
+        """Of only the chosen runs, [cells]."""
+        return kernels.log_likelihoods(self.gaussians(), features, runs)
+
     def gaussians(self) -> kernels.Gaussians:
         """The parameters as the kernels take them."""
-        log_volumes = (self.variances.log() + log(2 * pi)).sum(3) / 2
-        return kernels.Gaussians(self.means, self.variances.rsqrt(), self.log_weights - log_volumes)
+        if self._widths[0] is not self.variances or self.variances.requires_grad:
+            log_volumes = (self.variances.log() + log(2 * pi)).sum(3) / 2
+            self._widths = self.variances, self.variances.rsqrt(), log_volumes
+        return kernels.Gaussians(self.means, self._widths[1], self.log_weights - self._widths[2])
 
     @property
     def speakers(self) -> int:
@@ -50,14 +59,17 @@ class Gmm(nn.Module):
         """A one-speaker model as so many equal speakers."""
         return self.replace(means=self.means.expand(speakers, -1, -1, -1))
 
-    def joined(self, models: Sequence[Self]) -> Self:
-        """The speakers of models adapted from this one, sharing what none of them changed."""
+    @classmethod
+    def joined(cls, models: Sequence[Self]) -> Self:
+        """The speakers of several models, which go on sharing each parameter that they share."""
         changed = {
             name: torch.cat([_for_each_speaker(getattr(m, name), m.speakers) for m in models])
-            for name, own in self._tensors().items()
-            if name == "means" or any(getattr(m, name) is not own for m in models)
+            for name, own in models[0]._tensors().items()
+            if name == "means"
+            or len(own) > 1
+            or not all(own.equal(getattr(m, name)) for m in models)
         }
-        return self.replace(**changed)
+        return models[0].replace(**changed)
 
     def _keep(self, **parameters: Tensor) -> None:
         for name, tensor in parameters.items():

@@ -2,78 +2,112 @@
 
 import json
 import platform
-from dataclasses import asdict
+from dataclasses import asdict, replace
+from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 from time import perf_counter
 from typing import Any
 
-import torch
-
 import spkver
+from spkver.evaluation.confidence import Key, interval
 from spkver.evaluation.metrics import Roc, summary
-from spkver.evaluation.plots import save_det, save_roc
-from spkver.files import replacing, write_text
+from spkver.files import FAILURE, write_bytes, write_json
 from spkver.pipeline.experiment import Experiment
-from spkver.scoring.likelihood_ratio import REJECTED
-from spkver.settings import Settings
-
-_LIBRARIES = ("torch", "torchaudio", "numba", "lightning")
+from spkver.pipeline.workspace import workspace
+from spkver.scoring.trials import REJECTED
+from spkver.settings import CacheSettings, Settings
 
 
 def evaluate(settings: Settings) -> dict[str, Any]:
-    """Write `scores.txt`, `det.png`, `roc.png` and `results.json` to `out`; return the last."""
+    """Write scores, their key, plots and `results.json` to `out`; return the last."""
     start, out = perf_counter(), Path(settings.out)
-    experiment = Experiment(settings)
-    out.mkdir(parents=True, exist_ok=True)
-    scores, trials = experiment.scores().round(decimals=6), experiment.protocol.trials
-    targets = torch.tensor([trial.target for trial in trials])
-
-    lines = (f"{m} {u} {s:.6f}\n" for (m, u, _), s in zip(trials, scores.tolist(), strict=True))
-    write_text(out / "scores.txt", "".join(lines))
-    for name, save in (("det.png", save_det), ("roc.png", save_roc)):
-        with replacing(out / name) as partial:
-            save({settings.system: Roc.of(scores, targets)}, partial)
-
-    rejected = scores == REJECTED
-    seconds = {**experiment.seconds, "total": perf_counter() - start}
+    settings = settings if settings.system == "fusion" else settings.members()[0]
+    with workspace(settings) as space:
+        out.mkdir(parents=True, exist_ok=True)
+        inputs = (space, replace(settings, out="", cache=CacheSettings()))
+        figures, files = space.cache.fetch(
+            "results", inputs, lambda: _outcome(Experiment(space, settings))
+        )
+    (out / "results.json").unlink(missing_ok=True)  # it marks a folder whose files belong together
+    for name, content in files.items():
+        write_bytes(out / name, content)
+    seconds = {**space.cache.seconds, "total": perf_counter() - start}
     results = {
-        **summary(scores, targets),
-        "trials": {"target": int(targets.sum()), "nontarget": int((~targets).sum())},
-        "rejected_trials": {
-            "target": int(rejected[targets].sum()),
-            "nontarget": int(rejected[~targets].sum()),
-        },
-        **experiment.report,
+        **json.loads(figures),
         "seconds": {stage: round(own, 3) for stage, own in seconds.items()},
-        "device": str(experiment.device),
+        "device": str(space.cache.device),
         "config": asdict(settings),
-        "versions": {
-            "spkver": spkver.__version__,
-            "python": platform.python_version(),
-            **{name: version(name) for name in _LIBRARIES},
-        },
+        "versions": versions(),
     }
-    strict = json.loads(json.dumps(results), parse_constant=str)  # JSON has no infinity
-    write_text(out / "results.json", json.dumps(strict, indent=2) + "\n")
+    write_json(out / "results.json", results)
+    (out / FAILURE).unlink(missing_ok=True)
     return results
+
+
+def _outcome(experiment: Experiment) -> tuple[str, dict[str, bytes]]:
+    """The figures as JSON, and the other files by name."""
+    from spkver.evaluation.plots import det_picture, roc_picture  # slow, and seldom needed twice
+
+    trials = experiment.task.protocol.trials
+    scores, report = experiment.scores(trials)
+    scores, speakers = scores.round(decimals=6), experiment.task.speakers_of(trials)
+    key = Key.of([trial.target for trial in trials], speakers)
+    kinds = {"target": key.targets, "nontarget": ~key.targets}
+    figures = {
+        **summary(scores, key.targets),
+        "eer_interval": interval(scores, key),
+        "trials": {name: int(own.sum()) for name, own in kinds.items()},
+        "rejected_trials": {
+            name: int((scores[own] == REJECTED).sum()) for name, own in kinds.items()
+        },
+        **report,
+    }
+    if experiment.settings.identify:
+        figures["identification"] = experiment.identification()
+
+    curves = {experiment.settings.system: Roc.of(scores, key.targets)}
+    rows = list(zip(trials, scores.tolist(), speakers, key.targets.tolist(), strict=True))
+    labels = {True: "target", False: "nontarget"}
+    return json.dumps(figures), {
+        "scores.txt": "".join(f"{t[0]} {t[1]} {score:.6f}\n" for t, score, _, _ in rows).encode(),
+        "key.txt": "".join(
+            f"{t[0]} {t[1]} {labels[own]} {a} {b}\n" for t, _, (a, b), own in rows
+        ).encode(),
+        "det.png": det_picture(curves),
+        "roc.png": roc_picture(curves),
+    }
+
+
+@cache
+def versions() -> dict[str, str]:
+    libraries = {name: version(name) for name in ("torch", "torchaudio", "numba", "lightning")}
+    return {"spkver": spkver.__version__, "python": platform.python_version(), **libraries}
 
 
 def describe(results: dict[str, Any]) -> str:
     """The results as a short table."""
     config, short = results["config"], results["states_short_of_data"]
-    gaussians = f"{results['gaussians']:,} in {results['states']} states"
+    gaussians = (
+        f"{results['gaussians']:,} in {results['states']} state{'s' * (results['states'] > 1)}"
+    )
     if short:
-        gaussians += f"; {short} had too little speech for {config['model']['gaussians']} each"
+        gaussians += f", not {results['gaussians_asked']:,}: {short} had too little speech"
+    found = results.get("identification")
     rows = {
         "system": config["system"],
-        "EER": f"{results['eer']:.2f}%",
+        "EER": "{:.2f}% (95% interval {:.2f} to {:.2f})".format(
+            results["eer"], *results["eer_interval"]
+        ),
         "FR at 1% FA": f"{results['fr_at_1_fa']:.2f}%",
         "minDCF": f"{results['min_dcf']:.3f}",
-        "Cllr": f"{results['cllr']:.3f} ({results['min_cllr']:.3f} if calibrated)",
+        "Cllr": f"{results['cllr']:.3f} ({results['min_cllr']:.3f} at best)",
+        "identification": found
+        and "{:.2f}% wrong, mean rank {:.2f}, open-set EER {:.2f}%".format(*found.values()),
         "trials": _counts(results["trials"]),
         "rejected unheard": _counts(results["rejected_trials"]),
         "failed alignments": _counts(results["failed_alignments"]),
+        "untrained phones": " ".join(results["untrained_phones"]),
         "Gaussians": gaussians,
         "MLLR transforms": _counts(results["transforms"]),
         "seconds": ", ".join(f"{own:.1f} {stage}" for stage, own in results["seconds"].items()),

@@ -1,116 +1,90 @@
-"""One system on one protocol, from audio files to scores."""
+"""A system, single or fused, on a task's protocol."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from pathlib import Path
-from time import perf_counter
+from collections import Counter
+from functools import cached_property
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from spkver.data.audio import read_audio, sample_rate
-from spkver.data.corpus import Corpus
-from spkver.data.protocol import Protocol
-from spkver.devices import choose_device, wait_for
-from spkver.errors import InputError
-from spkver.frontend.extraction import Recording, extract
-from spkver.frontend.mfcc import Mfcc
-from spkver.language.lexicon import Lexicon
-from spkver.language.networks import prompt_networks
-from spkver.models.hmm import Hmm
-from spkver.pipeline.cache import Cache, Entry, stamp
-from spkver.recognition.phrases import Phrases
-from spkver.settings import TRANSFORMS, Settings
-from spkver.systems import hmm
+from spkver.data.development import development_folds
+from spkver.data.protocol import Trial
+from spkver.evaluation.identification import identification
+from spkver.pipeline.stages import Stages
+from spkver.pipeline.workspace import Workspace
+from spkver.scoring.fusion import Fusion, logistic_fusion, sum_fusion
+from spkver.scoring.trials import closed
+from spkver.settings import Settings
 
 
 class Experiment:
-    """Reads and checks its inputs at once; `scores` does the work, and fills in the `report`."""
+    def __init__(self, space: Workspace, settings: Settings) -> None:
+        self.space, self.task, self.settings = space, space.task, settings
+        self.members = [Stages(space, self.task.protocol, own) for own in settings.members()]
 
-    def __init__(self, settings: Settings) -> None:
-        if not settings.corpus.root or not settings.protocol.dir:
-            raise InputError("give corpus.root=DIR and protocol.dir=DIR, or try: spkver demo")
-        root = Path(settings.corpus.root)
-        self.settings, self.device = settings, choose_device(settings.device)
-        self.cache = Cache(Path(settings.cache.dir) if settings.cache.dir else None)
-        self.corpus = Corpus.read(root)
-        self.lexicon = Lexicon.read(Path(settings.corpus.lexicon or root / "lexicon.txt"))
-        protocol = Protocol.read(Path(settings.protocol.dir), self.corpus)
-        self.protocol = protocol = protocol.enrolling_with(settings.enrollment.utterances)
-        if not settings.protocol.allow_overlap:
-            protocol.check_disjoint(self.corpus)
-        trained = [*protocol.background, *protocol.enrolled]
-        texts = {name: self.corpus.texts[name] for name in [*trained, *protocol.tests]}
-        self.networks = prompt_networks(texts, self.lexicon)
-        rate = settings.frontend.sample_rate or min(
-            sample_rate(self.corpus.audio[name]) for name in trained
+    def scores(self, trials: list[Trial]) -> tuple[Tensor, dict[str, Any]]:
+        """Scores [trials], and a report of what was estimated."""
+        columns, reports = zip(*(member.scores(trials) for member in self.members), strict=True)
+        if self.fusion is None:
+            return closed(columns[0]), reports[0]
+        weights = {"weights": self.fusion.weights.tolist(), "bias": float(self.fusion.bias)}
+        return closed(self.fusion(torch.stack(columns, 1))), _together(reports) | {
+            "fusion": weights
+        }
+
+    @cached_property
+    def development(self) -> tuple[Tensor, Tensor]:
+        """Scores [trials, members] and labels of background speakers, by models that lack them."""
+        folds = development_folds(self.task.protocol, self.task.corpus, self.settings.fusion.folds)
+        columns = [
+            torch.cat([Stages(self.space, fold, own).scores(fold.trials)[0] for fold in folds])
+            for own in self.settings.members()
+        ]
+        targets = torch.tensor([trial.target for fold in folds for trial in fold.trials])
+        return torch.stack(columns, 1), targets
+
+    @cached_property
+    def fusion(self) -> Fusion | None:
+        settings = self.settings
+        if len(self.members) == 1 and not settings.calibrate:
+            return None
+        if settings.fusion.rule == "logistic":
+            return logistic_fusion(*self.development)
+        fusion = sum_fusion(*self.development)
+        return fusion.calibrated(*self.development) if settings.calibrate else fusion
+
+    def identification(self) -> dict[str, float]:
+        """Every test against every model. A speaker with several models gets their best score."""
+        protocol = self.task.protocol
+        scores, _ = self.scores(
+            [Trial(m, u, False) for u in protocol.tests for m in protocol.enroll]
         )
-        self.frontend = Mfcc(settings.frontend, rate)
-        self.seconds: dict[str, float] = defaultdict(float)
-        self.report: dict[str, Any] = {"sample_rate": rate, "failed_alignments": {}}
-
-    def scores(self) -> Tensor:
-        """A score for each of the protocol's trials."""
-        background = self._background()
-        enrolled = self._enroll(background)
-        tests = self._phrases(self.protocol.tests)
-        trials = self.protocol.trials
-        with self._stage("score"):
-            speakers = self._places(list(self.protocol.enroll), [trial.model for trial in trials])
-            phrases = self._places(self.protocol.tests, [trial.utterance for trial in trials])
-            return hmm.score(background, enrolled, tests, speakers, phrases, self.settings).cpu()
-
-    def _background(self) -> Hmm:
-        settings, names = self.settings, self.protocol.background
-
-        def train() -> Entry:
-            phrases = self._phrases(names)
-            with self._stage("train"):
-                model, history = hmm.train(phrases, self.lexicon.pdf_count, settings)
-            return {**model.state_dict(), "history": torch.tensor(history)}
-
-        speech = [(stamp(self.corpus.audio[name]), self.networks[name]) for name in names]
-        method = (settings.frontend, settings.model, settings.training, settings.seed)
-        inputs = (speech, method, self.frontend.sample_rate, self.lexicon.pdf_count)
-        entry = self.cache.fetch("background", inputs, train)
-        _, log_likelihood, failed = entry.pop("history")[-1].tolist()
-        model = Hmm(**entry).to(self.device)
-        self.report["failed_alignments"]["background"] = int(failed)
-        self.report["log_likelihood_per_frame"] = log_likelihood
-        self.report["gaussians"] = int(model.sizes.sum())
-        self.report["states"] = len(model.sizes)
-        self.report["states_short_of_data"] = int((model.sizes < settings.model.gaussians).sum())
-        return model
-
-    def _enroll(self, background: Hmm) -> hmm.Speakers:
-        lists = self.protocol.enroll
-        phrases = self._phrases(self.protocol.enrolled)
-        with self._stage("enroll"):
-            own = self._places(self.protocol.enrolled, [u for own in lists.values() for u in own])
-            owners = self._places(list(lists), [m for m, own in lists.items() for _ in own])
-            enrolled = hmm.enroll(background, phrases.select(own), owners, self.settings)
-        self.report["failed_alignments"]["enrollment"] = len(own) - int(enrolled.phrases.sum())
-        self.report["transforms"] = dict(
-            zip(TRANSFORMS, enrolled.transforms.sum(0).tolist(), strict=True)
+        owners = {model: self.task.speaker_of(model) for model in protocol.enroll}
+        number = {speaker: index for index, speaker in enumerate(dict.fromkeys(owners.values()))}
+        columns = torch.tensor([number[own] for own in owners.values()]).expand(
+            len(protocol.tests), -1
         )
-        return enrolled
+        best = scores.new_full((len(columns), len(number)), -torch.inf)
+        best.scatter_reduce_(1, columns, scores.view_as(columns), "amax")
+        real = {
+            t.utterance: own[1]
+            for t, own in zip(protocol.trials, self.task.speakers_of(protocol.trials), strict=True)
+        }
+        return identification(best, torch.tensor([number.get(real[u], -1) for u in protocol.tests]))
 
-    def _phrases(self, names: Sequence[str]) -> Phrases:
-        with self._stage("features"):
-            paths = (self.corpus.audio[name] for name in names)
-            recordings = (Recording(str(path), *read_audio(path)) for path in paths)
-            features = extract(self.frontend, recordings, self.device)
-        return Phrases(features, [self.networks[name] for name in names])
 
-    def _places(self, names: Sequence[str], wanted: Sequence[str]) -> Tensor:
-        place = {name: index for index, name in enumerate(names)}
-        return torch.tensor([place[name] for name in wanted], device=self.device)
-
-    @contextmanager
-    def _stage(self, name: str) -> Iterator[None]:
-        start = perf_counter()
-        yield
-        wait_for(self.device)
-        self.seconds[name] += perf_counter() - start
+def _together(reports: tuple[dict[str, Any], ...]) -> dict[str, Any]:
+    """The members' reports, with their counts added up."""
+    if len(reports) == 1:
+        return reports[0]
+    total: dict[str, Any] = {"members": list(reports)}
+    for name in ("gaussians", "gaussians_asked", "states", "states_short_of_data"):
+        total[name] = sum(report[name] for report in reports)
+    for name in ("transforms", "failed_alignments"):
+        total[name] = Counter()
+        for report in reports:
+            total[name].update(report[name])
+    total["untrained_phones"] = sorted(
+        {p for report in reports for p in report["untrained_phones"]}
+    )
+    return total

@@ -1,54 +1,117 @@
-"""An HMM's emissions on a batch of phrases, as a trellis for the kernels to search."""
+"""Best paths, and the states, units and words along them."""
 
+from collections.abc import Iterator, Sequence
+from itertools import accumulate
 from math import inf
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from spkver import kernels
-from spkver.kernels import Band, Runs, Trellis
-from spkver.kernels.operands import log_complement
+from spkver.batching import starts_of
+from spkver.kernels import Band
+from spkver.language.networks import Network
+from spkver.language.units import Units
 from spkver.models.hmm import Hmm
-from spkver.recognition.phrases import Batch
+from spkver.recognition.emissions import build_trellis
+from spkver.recognition.phrases import Batch, Phrases
+from spkver.storage import storable
 
 
-def build_trellis(model: Hmm, batch: Batch, speakers: Tensor | None = None) -> tuple[Trellis, Runs]:
-    """Evaluate the batch's band, each row under its own of the model's `speakers` [batch].
+@storable
+class Segments(NamedTuple):
+    """Paths as visits to states, [batch, segments]. Padding, and a row with no path, last 0."""
 
-    The runs say which mixture and frames the trellis's cells stand for.
-    """
-    speakers = (torch.zeros_like(batch.graph) if speakers is None else speakers)[:, None]
-    pdfs = batch.graphs.pdfs[batch.graph]
-    real, pdfs = pdfs >= 0, pdfs.clamp(min=0)
-    own = torch.arange(pdfs.shape[1], device=pdfs.device).expand_as(pdfs)
-    if batch.band:
-        band, evaluated = batch.band, own
-    else:  # states with one pdf share the cells of the first of them
-        band = Band(torch.zeros_like(pdfs), batch.lengths[:, None] * real)
-        first = pdfs.new_zeros(len(pdfs), model.means.shape[1])
-        evaluated = first.scatter_reduce_(1, pdfs, own, "amin", include_self=False).gather(1, pdfs)
-    lengths = (band.stop - band.start) * (evaluated == own)
-    runs = Runs.of(speakers, pdfs, batch.starts[:, None] + band.start, lengths)
-    log_stay = model.log_stay[speakers % len(model.log_stay), pdfs]
-    trellis = Trellis(
-        batch.graphs,
-        batch.graph,
-        batch.lengths,
-        batch.longest,
-        log_stay,
-        log_complement(log_stay),
-        band,
-        runs.offsets.view_as(pdfs).gather(1, evaluated) - band.start,
-        kernels.log_likelihoods(model.gaussians(), batch.features, runs),
-    )
-    return trellis, runs
+    states: Tensor
+    pdfs: Tensor
+    lengths: Tensor
+
+    @classmethod
+    def of(cls, path: Tensor, batch: Batch) -> "Segments":
+        path = torch.nn.functional.pad(path, (1, 1), value=-1)
+        before, path = path[:, :-1], path[:, 1:]
+        index = (((path != before) & (path >= 0)).cumsum(1) - 1).clamp(min=0)
+        blank = path.new_zeros(len(path), int(index.max()) + 1)
+        states = blank.scatter_reduce(1, index, path, "amax")
+        pdfs = batch.graphs.pdfs[batch.graph].gather(1, states)
+        return cls(states, pdfs, blank.scatter_add(1, index, (path >= 0).long()))
+
+    @property
+    def starts(self) -> Tensor:
+        return starts_of(self.lengths)
+
+    def rows(self, index: Tensor) -> "Segments":
+        return Segments(*(own[index] for own in self))
+
+    def opens_unit(self, units: Units) -> Tensor:
+        """Whether each segment is the first of a phone, or of whatever else the units are."""
+        names = {name: index for index, (name, _) in enumerate(units.labels)}
+        table = self.pdfs.new_tensor([(names[name], place) for name, place in units.labels])
+        name, place = table[self.pdfs].unbind(2)
+        opens = (name != name.roll(1, 1)) | (place <= place.roll(1, 1))
+        opens[:, 0] = True
+        return opens
 
 
-def narrow(model: Hmm, batch: Batch, beam: float) -> tuple[Batch, Tensor]:
-    """Search the whole of each phrase: the batch cut down to `beam`, and the best path's score."""
+@storable
+class Aligned(NamedTuple):
+    """A batch of phrases, as the background model hears them."""
+
+    phrase: Tensor  # [batch]
+    segments: Segments
+    log_best: Tensor  # [batch]
+    band: Band | None
+
+
+class Span(NamedTuple):
+    label: str  # empty for a pause
+    start: int  # frames
+    stop: int
+    parts: list["Span"]  # a word's units
+
+
+def align(model: Hmm, units: Units, phrases: Phrases, beam: float = 0.0) -> list[Aligned]:
+    """Each phrase on its prompt, and the band of paths within `beam` of the best."""
+    aligned = []
+    for batch in phrases.batches(units.network):
+        banded = 0 < beam < inf
+        log_best, path, band = kernels.viterbi(
+            build_trellis(model, batch)[0], beam if banded else 0
+        )
+        own = Aligned(batch.phrase, Segments.of(path, batch), log_best, band if banded else None)
+        aligned.append(own)
+    return aligned
+
+
+def narrowed(model: Hmm, batch: Batch, beam: float) -> Batch:
+    """The batch cut down to the paths within `beam` of the model's best."""
     batch = batch._replace(band=None)
-    trellis, _ = build_trellis(model, batch)
-    if beam == inf:
-        return batch, kernels.forward(trellis, best=True)
-    alignment = kernels.viterbi(trellis, beam)
-    return batch._replace(band=alignment.band), alignment.log_best
+    if beam == inf or batch.graphs.pdfs.shape[1] == 1:
+        return batch
+    return batch._replace(band=kernels.viterbi(build_trellis(model, batch)[0], beam).band)
+
+
+def word_spans(
+    segments: Segments, networks: Sequence[Network], units: Units
+) -> Iterator[list[Span]]:
+    """For each row, its words and pauses in order."""
+    columns = (own.tolist() for own in (*segments, segments.opens_unit(units)))
+    openings: dict[int, dict[int, str]] = {}
+    for network, *row in zip(networks, *columns, strict=True):
+        if id(network) not in openings:
+            firsts = accumulate(map(len, network.chains), initial=0)
+            openings[id(network)] = dict(zip(firsts, network.words, strict=False))
+        words, time = [], 0
+        opening = openings[id(network)]
+        for state, pdf, length, opens in zip(*row, strict=True):
+            if length and state in opening:
+                words.append((opening[state], list[list]()))
+            if length and (opens or state in opening):
+                words[-1][1].append([units.labels[pdf][0], time, time])
+            if length:
+                words[-1][1][-1][2] = time = time + length
+        yield [
+            Span(word, own[0][1], own[-1][2], [Span(n, a, b, []) for n, a, b in own])
+            for word, own in words
+        ]

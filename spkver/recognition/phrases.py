@@ -1,37 +1,51 @@
 """Phrases with their prompts, and the padded batches in which they meet a model."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from spkver.batching import budget, padded_batches
-from spkver.frontend.extraction import Features
+from spkver.batching import budget, padded_batches, starts_of
+from spkver.frontend.features import Features
 from spkver.kernels import Band, Graphs
+from spkver.language.lexicon import Prompt
 from spkver.language.networks import Network, compile_graphs
+from spkver.storage import digest
+
+
+class Frames(NamedTuple):
+    """Rows of speech. Several rows may be one phrase, under different speakers."""
+
+    features: Tensor  # [frames, dim]
+    starts: Tensor  # [batch], into the features
+    lengths: Tensor  # [batch]
+    longest: int
+
+    def rows(self, index: Tensor) -> "Frames":
+        return self._replace(starts=self.starts[index], lengths=self.lengths[index])
+
+    def padded(self) -> Tensor:
+        """[batch, longest, dim], each row's last frame repeated."""
+        times = torch.arange(self.longest, device=self.starts.device)
+        return self.features[self.starts[:, None] + times.minimum(self.lengths[:, None] - 1)]
 
 
 class Batch(NamedTuple):
-    """Rows of a search. Several rows may be one phrase, under different speakers."""
+    """Rows of a search."""
 
-    features: Tensor  # [frames, dim], of all phrases
+    frames: Frames
     graphs: Graphs
-    longest: int
-    phrase: Tensor  # [batch], each row's place among the phrases
     graph: Tensor  # [batch]
-    starts: Tensor  # [batch], into the features
-    lengths: Tensor  # [batch]
+    phrase: Tensor  # [batch], each row's place among the phrases
     band: Band | None = None  # by default, every state in every frame
 
     def rows(self, index: Tensor) -> "Batch":
-        return self._replace(
-            phrase=self.phrase[index],
-            graph=self.graph[index],
-            starts=self.starts[index],
-            lengths=self.lengths[index],
-            band=self.band and Band(self.band.start[index], self.band.stop[index]),
+        band = self.band and Band(self.band.start[index], self.band.stop[index])
+        return Batch(
+            self.frames.rows(index), self.graphs, self.graph[index], self.phrase[index], band
         )
 
 
@@ -40,33 +54,50 @@ class Phrases:
     """What was heard in each phrase, and what should have been said."""
 
     features: Features
-    networks: Sequence[Network]
+    prompts: Sequence[Prompt]
 
     def __len__(self) -> int:
-        return len(self.networks)
+        return len(self.prompts)
 
     @property
     def device(self) -> torch.device:
-        return self.features.frames.device
+        return self.features.device
 
-    def select(self, index: Tensor) -> "Phrases":
+    @cached_property
+    def fingerprint(self) -> str:
+        return digest(self.features.fingerprint, "\n".join(map(" ".join, self.prompts)))
+
+    def select(self, index: Sequence[int]) -> "Phrases":
         """Some phrases, in any order and with repeats; no frames are copied."""
-        frames, starts, lengths = self.features
-        networks = [self.networks[i] for i in index.tolist()]
-        return Phrases(Features(frames, starts[index], lengths[index]), networks)
+        return Phrases(self.features.select(index), [self.prompts[i] for i in index])
 
-    def batches(self, limit: int | None = None) -> Iterator[Batch]:
-        """Phrases of similar length, up to `limit` padded (frame, state) cells at a time."""
-        frames, starts, lengths = self.features
-        shapes = [(n, own.states) for n, own in zip(lengths.tolist(), self.networks, strict=True)]
-        for members in padded_batches(shapes, limit or budget(self.device)):
-            index = torch.tensor(members, device=self.device)
-            yield Batch(
-                frames,
-                compile_graphs([self.networks[i] for i in members]).to(self.device),
-                max(shapes[i][0] for i in members),
-                index,
-                torch.arange(len(members), device=self.device),
-                starts[index],
-                lengths[index],
-            )
+    def to(self, device: torch.device) -> "Phrases":
+        return Phrases(replace(self.features, device=device), self.prompts)
+
+    def frames(self, members: Sequence[int]) -> Frames:
+        own = self.features.select(members)
+        lengths = torch.tensor(own.lengths, device=self.device)
+        return Frames(own.read(), starts_of(lengths), lengths, int(own.lengths.max()))
+
+    def batch(self, members: Sequence[int], networks: Sequence[Network]) -> Batch:
+        """Some phrases, each with its network."""
+        distinct = {id(network): network for network in networks}
+        place = {key: index for index, key in enumerate(distinct)}
+        return Batch(
+            self.frames(members),
+            compile_graphs(list(distinct.values())).to(self.device),
+            torch.tensor([place[id(network)] for network in networks], device=self.device),
+            torch.tensor(members, device=self.device),
+        )
+
+    def groups(self, states: Iterable[int]) -> Iterator[list[int]]:
+        """Phrases of similar length, as many as the budget allows if each has so many `states`."""
+        widths = (own + self.features.dim for own in states)
+        shapes = list(zip(self.features.lengths.tolist(), widths, strict=True))
+        return padded_batches(shapes, budget(self.device))
+
+    def batches(self, network_of: Callable[[Prompt], Network]) -> Iterator[Batch]:
+        known = {prompt: network_of(prompt) for prompt in dict.fromkeys(self.prompts)}
+        states = {prompt: network.states for prompt, network in known.items()}
+        for members in self.groups(map(states.__getitem__, self.prompts)):
+            yield self.batch(members, [known[self.prompts[i]] for i in members])

@@ -1,105 +1,131 @@
-"""Verification with phonetic HMMs: train a background model, enrol speakers, score trials."""
+"""Verification with phonetic HMMs, adapted to each speaker."""
 
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
+from functools import cached_property, partial
+from math import inf
 
 import torch
 from torch import Tensor
 
 from spkver.batching import budget, slices
-from spkver.estimation.mllr import estimate_mllr
+from spkver.cache import Cache
+from spkver.estimation import mllr
+from spkver.estimation.feature_transforms import (
+    constrained_mllr,
+    frame_products,
+    transform_covariances,
+)
 from spkver.estimation.regression_tree import RegressionTree, build_tree
-from spkver.estimation.statistics import accumulate
+from spkver.estimation.statistics import Statistics, accumulate
 from spkver.estimation.updates import baum_welch, map_adapt, variance_floor
-from spkver.language.lexicon import SILENCE_PDFS
+from spkver.models.background import Background
 from spkver.models.hmm import Hmm
-from spkver.recognition.phrases import Phrases
-from spkver.scoring.likelihood_ratio import REJECTED, likelihood_ratios
-from spkver.settings import PARAMETERS, TRANSFORMS, Settings
+from spkver.recognition.alignment import Aligned, align
+from spkver.recognition.phrases import Batch, Phrases
+from spkver.scoring.likelihood_ratio import likelihood_ratios
+from spkver.scoring.trials import Trials, UnitScores
+from spkver.settings import Settings
+from spkver.settings.methods import PARAMETERS
+from spkver.systems.base import Speakers, Speech, System
+from spkver.systems.training import train_hmm
 
 
-class Background(NamedTuple):
-    model: Hmm
-    history: list[tuple[int, float, int]]  # Gaussians, log-likelihood per frame, failed phrases
+class HmmSystem(System):
+    @staticmethod
+    def train(speech: Speech, settings: Settings, cache: Cache) -> Background:
+        return train_hmm(speech.phrases, speech.lexicon, settings, cache)
 
-
-class Speakers(NamedTuple):
-    models: Hmm
-    phrases: Tensor  # [speakers], enrolment phrases that could be aligned
-    transforms: Tensor  # [speakers, len(TRANSFORMS)], MLLR transforms of each kind
-
-
-def train(phrases: Phrases, pdfs: int, settings: Settings, start: Hmm | None = None) -> Background:
-    """A speaker-independent model, from a flat start or from a smaller one on the way."""
-    from spkver.training.baum_welch import BaumWelch  # Lightning takes seconds to import
-    from spkver.training.trainer import fit
-
-    module = BaumWelch(phrases, pdfs, settings, start)
-    fit(module, phrases.device)
-    return Background(module.hmm, list(module.history))
-
-
-def enroll(background: Hmm, phrases: Phrases, speakers: Tensor, settings: Settings) -> Speakers:
-    """Adapt the background model to speakers 0, 1, ...; `speakers` [phrases] says who spoke."""
-    adaptation, tree = settings.adaptation, None
-    if "mllr" in settings.system:
-        apart = SILENCE_PDFS if adaptation.split_silence else ()
-        tree = build_tree(background, adaptation.classes, apart)
-    dim = background.means.shape[3]
-    cost = 2 * max(background.means.numel(), dim**3 if tree else 0)
-    parts = []
-    for part in slices(int(speakers.max()) + 1, cost, budget(phrases.device)):
-        own = ((part.start <= speakers) & (speakers < part.stop)).nonzero()[:, 0]
-        models = background.repeat(part.stop - part.start)
-        parts.append(
-            _adapt(
-                background, models, tree, phrases.select(own), speakers[own] - part.start, settings
-            )
+    def enroll(self, phrases: Phrases, speakers: Tensor) -> Speakers:
+        model, tree = self.background.model, self._tree
+        cubes = (len(tree.leaves) if self._moves_frames else 1) if tree else 0
+        cost = 2 * max(model.means.numel(), cubes * model.means.shape[3] ** 3)
+        parts = []
+        for part in slices(int(speakers.max()) + 1, cost, budget(phrases.device)):
+            own = ((part.start <= speakers) & (speakers < part.stop)).nonzero()[:, 0]
+            parts.append(self._enroll(phrases.select(own.tolist()), speakers[own] - part.start))
+        models, aligned, transforms = zip(*parts, strict=True)
+        return Speakers(
+            Hmm.joined(models), torch.cat(aligned), torch.cat(transforms) if tree else None
         )
-    adapted, aligned, transforms = zip(*parts, strict=True)
-    return Speakers(background.joined(adapted), torch.cat(aligned), torch.cat(transforms))
 
+    def statistics(self, phrases: Phrases, speakers: Tensor) -> Statistics:
+        """Of each speaker's phrases under the background model."""
+        model, squares = self.background.model, self._needs_squares
+        return self.cache.fetch(
+            "statistics",
+            (self.background, phrases, speakers, squares),
+            lambda: accumulate(model, self._batches(phrases), speakers, squares),
+        )
 
-def score(
-    background: Hmm,
-    enrolled: Speakers,
-    phrases: Phrases,
-    speakers: Tensor,
-    tests: Tensor,
-    settings: Settings,
-) -> Tensor:
-    """Scores [trials] of `speakers` [trials] on the phrases `tests` [trials].
-
-    A speaker none of whose enrolment phrases could be aligned is never accepted.
-    """
-    scores = likelihood_ratios(
-        background, enrolled.models, phrases, speakers, tests, settings.scoring.beam
-    )
-    return scores.where(enrolled.phrases[speakers] > 0, REJECTED)
-
-
-def _adapt(
-    background: Hmm,
-    models: Hmm,
-    tree: RegressionTree | None,
-    phrases: Phrases,
-    speakers: Tensor,
-    settings: Settings,
-) -> Speakers:
-    """Each pass aligns with the last one's models; MLLR and MAP start again from the background."""
-    adaptation, batches = settings.adaptation, list(phrases.batches())
-    floor = variance_floor(background, settings.model.variance_floor)
-    transforms = speakers.new_zeros(models.speakers, len(TRANSFORMS))
-    for _ in range(adaptation.passes):
-        statistics = accumulate(models, batches, speakers)
+    def adapt(
+        self, statistics: Statistics, last: Hmm | None = None, products: Callable | None = None
+    ) -> Speakers:
+        """Baum-Welch goes on from the `last` pass; MLLR and MAP start again from the background."""
+        settings, options = self.settings, self.settings.adaptation
+        models, prior, plan = self.background.model, options.prior_frames, None
+        floor = variance_floor(models, settings.model.variance_floor)
+        if self._tree:
+            plan = mllr.plan_transforms(
+                statistics, self._tree, options, settings.frontend.deltas + 1
+            )
+        if plan and settings.system != "hmm_fmllr":
+            models = mllr.estimate_mllr(models, statistics, plan, prior)(models)
+        if plan and options.variances == "scale":
+            models = mllr.scale_variances(models, statistics, plan, prior)
         if settings.system == "hmm_baum_welch":
-            models = baum_welch(models, statistics, floor, adaptation.parameters or PARAMETERS)
-            continue
-        models = background
-        if tree:
-            blocks = settings.frontend.deltas + 1
-            mllr, _, transforms = estimate_mllr(background, statistics, tree, adaptation, blocks)
-            models = mllr(background)
-        if settings.system.endswith("map"):
-            parameters = adaptation.parameters or ("means",)
-            models = map_adapt(models, statistics, floor, adaptation.tau, parameters)
-    return Speakers(models, statistics.phrases.long(), transforms)
+            models = baum_welch(last or models, statistics, floor, self._parameters)
+        elif self._parameters:
+            models = map_adapt(models, statistics, floor, options.tau, self._parameters)
+        if plan and products:
+            move = constrained_mllr if settings.system == "hmm_fmllr" else transform_covariances
+            models = move(models, statistics, products(plan), plan, prior)
+        return Speakers(models, statistics.phrases.long(), plan and plan.estimated)
+
+    def hear(self, phrases: Phrases) -> list[Aligned]:
+        model, units, _ = self.background
+        beam = self.settings.scoring.beam if self.settings.scoring.beam < inf else 0.0
+        inputs = (self.background, phrases, beam, budget(phrases.device))
+        return self.cache.fetch("alignments", inputs, lambda: align(model, units, phrases, beam))
+
+    def score(
+        self, models: Hmm, phrases: Phrases, heard: list[Aligned], trials: Trials
+    ) -> UnitScores:
+        model, units, _ = self.background
+        return likelihood_ratios(model, units, models, phrases, heard, trials, self.settings)
+
+    def _enroll(self, phrases: Phrases, speakers: Tensor) -> Speakers:
+        statistics, models = self.statistics(phrases, speakers), self.background.model
+        for _ in range(1, self.settings.adaptation.passes):
+            models = self.adapt(statistics, models).models
+            statistics = accumulate(models, self._batches(phrases), speakers, self._needs_squares)
+        products = partial(frame_products, models, self._batches(phrases), speakers)
+        return self.adapt(statistics, models, products if self._moves_frames else None)
+
+    def _batches(self, phrases: Phrases) -> Iterator[Batch]:
+        return phrases.batches(self.background.units.network)
+
+    @cached_property
+    def _tree(self) -> RegressionTree | None:
+        model, units, _ = self.background
+        options = self.settings.adaptation
+        apart = units.silent if options.split_silence else ()
+        return build_tree(model, options.classes, apart) if "mllr" in self.settings.system else None
+
+    @property
+    def _parameters(self) -> tuple[str, ...]:
+        """Those that Baum-Welch or MAP changes."""
+        system, chosen = self.settings.system, self.settings.adaptation.parameters
+        if system.endswith("mllr"):
+            return ()
+        return chosen or (PARAMETERS if system == "hmm_baum_welch" else ("means",))
+
+    @property
+    def _needs_squares(self) -> bool:
+        return "variances" in self._parameters or self.settings.adaptation.variances == "scale"
+
+    @property
+    def _moves_frames(self) -> bool:
+        return (
+            self.settings.system == "hmm_fmllr"
+            or self.settings.adaptation.variances == "covariance"
+        )

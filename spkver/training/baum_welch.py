@@ -1,71 +1,118 @@
-"""Baum-Welch as a Lightning module: an epoch is an iteration, a step one batch's E-step."""
+"""Baum-Welch as a Lightning module: an epoch is one iteration."""
 
-from typing import NamedTuple
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
 
 from lightning.pytorch import LightningModule
 
+from spkver import storage
 from spkver.errors import InputError
 from spkver.estimation.growth import flat_start, sizes_up_to, split
 from spkver.estimation.statistics import Statistics, accumulate
 from spkver.estimation.updates import baum_welch, variance_floor
-from spkver.models.hmm import Hmm
-from spkver.recognition.alignment import narrow
-from spkver.recognition.phrases import Phrases
+from spkver.models.background import Background, Iteration
+from spkver.recognition.alignment import narrowed
+from spkver.recognition.phrases import Batch, Phrases
 from spkver.settings import Settings
 
-
-class Iteration(NamedTuple):
-    gaussians: int
-    log_likelihood: float  # per frame, before the update
-    failed: int  # phrases with no path
+_FLAT_START_FRAMES = 2**16  # enough for one Gaussian to a state
+_RESIDENT_NUMBERS = 2**27  # larger training sets are read again at every iteration
+_FLAT = 0  # in a schedule, an unpruned iteration on a sample of the phrases
 
 
 class BaumWelch(LightningModule):
-    """Trains from a flat start, or goes on from `start`, a smaller model of the same phrases."""
+    """Goes on from `start`: one with no model yet, or a step on the way to the wanted size.
+
+    The model of each size in `paths` is saved there when it is done.
+    """
 
     def __init__(
-        self, phrases: Phrases, pdfs: int, settings: Settings, start: Hmm | None = None
+        self, phrases: Phrases, start: Background, settings: Settings, paths: Mapping[int, Path]
     ) -> None:
         super().__init__()
         self.automatic_optimization = False
-        self.settings, self.phrases, self.batches = settings, phrases, list(phrases.batches())
-        flat = flat_start(phrases.features.frames, pdfs)
-        self.floor = variance_floor(flat, settings.model.variance_floor)
-        self.hmm = start or flat
-        training = settings.training
-        self.schedule = [
-            size
-            for size in sizes_up_to(settings.model.gaussians)
-            if not start or size > start.means.shape[2]
-            for _ in range(training.iterations if size > 1 else training.flat_start_iterations)
-        ]
-        self.history: list[Iteration] = []
-        self.statistics: Statistics | None = None
+        self.phrases, self.background, self.settings, self.paths = phrases, start, settings, paths
+        done = start.history[-1].gaussians if start.history else 0
+        self.schedule = [_FLAT] * settings.training.flat_start_iterations * (start.model is None)
+        for size in sizes_up_to(settings.gaussians):
+            self.schedule += [size] * settings.training.iterations * (size > done)
+        self.batches: list[Batch] = []
+        self.size = -1
+
+    @property
+    def progress(self) -> str:
+        size, log_likelihood, _ = self.background.history[-1]
+        return f"{size or 1} Gaussians, {log_likelihood:.2f} per frame"
 
     def train_dataloader(self) -> range:
-        return range(len(self.batches))
+        """One step, so that ranks with unequal shares keep in step."""
+        return range(1)
 
     def configure_optimizers(self) -> None:
         """The M-step has a closed form."""
 
+    def on_train_start(self) -> None:
+        self.phrases = self.phrases.to(self.device)
+        model, units, _ = self.background
+        lengths = self.phrases.features.lengths
+        self.resident = lengths.sum() * self.phrases.features.dim <= _RESIDENT_NUMBERS
+        every = max(1, lengths.sum() // _FLAT_START_FRAMES)
+        self.sample = self.phrases.select(lengths.nonzero()[0][::every].tolist() or [0])
+        flat = flat_start(self.sample.features.read(), len(units.labels))
+        self.floor = variance_floor(flat, self.settings.model.variance_floor)
+        self.background = self.background._replace(model=(model or flat).to(self.device))
+
     def on_train_epoch_start(self) -> None:
         size, settings = self.schedule[self.current_epoch], self.settings
-        if size > self.hmm.means.shape[2]:
-            self.batches = [narrow(self.hmm, b, settings.training.beam)[0] for b in self.batches]
-            self.hmm = split(self.hmm, size, settings.model.frames_per_gaussian, settings.seed)
-        self.statistics = None
+        if size == self.size:
+            return
+        model, units, _ = self.background
+        if size == _FLAT or self.size <= _FLAT:
+            whole = self.sample if size == _FLAT else self.phrases
+            ranks = self.trainer.world_size
+            if len(whole) < ranks:
+                raise InputError(f"training.devices={ranks}: there are fewer utterances than that")
+            self.share = whole.select(range(self.global_rank, len(whole), ranks))
+            batches = self.share.batches(units.network)
+        else:
+            batches = self._loaded()
+        beam = settings.training.beam if size else float("inf")
+        self.batches = [self._kept(narrowed(model, batch, beam)) for batch in batches]
+        if size > 1:
+            model = split(model, size, settings.model.frames_per_gaussian, settings.seed)
+        self.background, self.size = self.background._replace(model=model), size
 
-    def training_step(self, index: int) -> None:
-        statistics = accumulate(self.hmm, [self.batches[index]])
-        self.statistics = self.statistics + statistics if self.statistics else statistics
-
-    def on_train_epoch_end(self) -> None:
-        statistics = self.statistics
-        if not statistics or not statistics.phrases:
+    def training_step(self, _: Any) -> None:
+        model, units, history = self.background
+        own = accumulate(model, self._loaded())
+        sums = (self.trainer.strategy.reduce(part, reduce_op="sum") for part in vars(own).values())
+        statistics = Statistics(*sums)
+        if not statistics.phrases:
             raise InputError("every background utterance is silent or too short for its prompt")
-        self.hmm = baum_welch(self.hmm, statistics, self.floor).replace(
+        model = baum_welch(model, statistics, self.floor).replace(
             occupancy=statistics.counts.sum(2)
         )
-        failed = len(self.phrases) - int(statistics.phrases)
-        size = self.schedule[self.current_epoch]
-        self.history.append(Iteration(size, statistics.log_likelihood_per_frame, failed))
+        failed = len(self.phrases if self.size else self.sample) - int(statistics.phrases)
+        history = [*history, Iteration(self.size, statistics.log_likelihood_per_frame, failed)]
+        self.background = Background(model, units, history)
+
+    def on_train_epoch_end(self) -> None:
+        history = self.background.history
+        for logger in self.loggers:
+            logger.log_metrics(history[-1]._asdict(), len(history))
+        last = self.size not in self.schedule[self.current_epoch + 1 :]
+        if last and self.size in self.paths and self.global_rank == 0:
+            storage.save(self.paths[self.size], self.background)
+
+    def _kept(self, batch: Batch) -> Batch:
+        none = batch.frames._replace(features=batch.frames.features.new_empty(0))
+        return batch if self.resident else batch._replace(frames=none)
+
+    def _loaded(self) -> Iterator[Batch]:
+        for batch in self.batches:
+            yield (
+                batch
+                if self.resident
+                else batch._replace(frames=self.share.frames(batch.phrase.tolist()))
+            )

@@ -1,56 +1,85 @@
-"""Running an EM module quietly on one device, under one progress bar."""
+"""Running a Lightning module quietly, under one progress bar."""
 
 import logging
+import signal
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import torch
-from lightning.pytorch import Callback, Trainer
+from lightning.pytorch import Callback, LightningModule, Trainer
+from lightning.pytorch.loggers import CSVLogger, TensorBoardLogger
 from lightning.pytorch.plugins.environments import LightningEnvironment
+from lightning.pytorch.strategies import DDPStrategy
+from lightning.pytorch.utilities.exceptions import SIGTERMException
 from tqdm.auto import tqdm
 
-from spkver.training.baum_welch import BaumWelch
+from spkver.errors import InputError
+from spkver.settings import TrainingSettings
+
+_LOGGERS = {"csv": CSVLogger, "tensorboard": TensorBoardLogger}
 
 
-def fit(module: BaumWelch, device: torch.device) -> None:
-    """Run the module's whole schedule, and leave it on `device`."""
-    with _quiet(), tqdm(desc="training", total=len(module.schedule), disable=None) as bar:
+def fit(
+    module: LightningModule,
+    epochs: int,
+    device: torch.device,
+    settings: TrainingSettings,
+    logs: Path | None = None,
+) -> None:
+    """With several devices the work is done in other processes, and `module` stays as it was."""
+    first, count = device.index or 0, settings.devices
+    if device.type == "cuda" and first + count > torch.cuda.device_count():
+        raise InputError(f"training.devices={count}: torch sees {torch.cuda.device_count()} GPUs")
+    with _quiet():
         Trainer(
             accelerator=device.type,
-            devices=1 if device.type == "cpu" else [device.index or 0],
+            devices=count if device.type == "cpu" else list(range(first, first + count)),
+            strategy=_SummingRanks(start_method="spawn") if count > 1 else "auto",
             plugins=[LightningEnvironment()],  # a job of a sweep is not a rank of its cluster
-            max_epochs=len(module.schedule),
-            callbacks=[_Progress(bar)],
-            logger=False,
+            max_epochs=epochs,
+            callbacks=[_Progress()],
+            logger=_logger(settings.logger, logs) if logs and settings.logger else False,
+            use_distributed_sampler=False,
             enable_checkpointing=False,
             enable_model_summary=False,
             enable_progress_bar=False,
         ).fit(module)
-    module.to(device)
+
+
+def _logger(name: str, folder: Path) -> Any:
+    try:
+        return _LOGGERS[name](folder, "training")
+    except ModuleNotFoundError:
+        raise InputError(f"training.logger={name} needs: pip install {name}") from None
+
+
+class _SummingRanks(DDPStrategy):
+    """DDP with no gradients to average: the module sums its own statistics."""
+
+    def configure_ddp(self) -> None:
+        logging.getLogger("lightning.pytorch").setLevel(logging.WARNING)
+        warnings.filterwarnings("ignore", module="lightning")
 
 
 class _Progress(Callback):
-    def __init__(self, bar: tqdm) -> None:
-        self.bar = bar
+    def on_train_start(self, trainer: Trainer, module: Any) -> None:
+        hidden = None if trainer.is_global_zero else True
+        self.bar = tqdm(desc="training", total=trainer.max_epochs, disable=hidden, leave=False)
 
-    def on_train_epoch_start(self, trainer: Trainer, module: Any) -> None:
-        self._show(module)
+    def on_train_epoch_end(self, trainer: Trainer, module: Any) -> None:
+        self.bar.set_postfix_str(module.progress, refresh=False)
+        self.bar.update()
 
     def on_train_end(self, trainer: Trainer, module: Any) -> None:
-        self._show(module)
-
-    def _show(self, module: BaumWelch) -> None:
-        if module.history:
-            size, log_likelihood, _ = module.history[-1]
-            self.bar.set_postfix_str(f"{size} Gaussians, {log_likelihood:.2f} per frame", False)
-            self.bar.update()
+        self.bar.close()
 
 
 @contextmanager
 def _quiet() -> Iterator[None]:
-    """Without Lightning's advice, which is written for gradient descent."""
+    """Without Lightning's advice, and without its way of ending well when it is stopped."""
     loggers = [logging.getLogger(f"lightning.{part}") for part in ("pytorch", "fabric")]
     levels = [logger.level for logger in loggers]
     try:
@@ -59,6 +88,8 @@ def _quiet() -> Iterator[None]:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", module="lightning")
             yield
+    except SIGTERMException:
+        raise SystemExit(128 + signal.SIGTERM) from None
     finally:
         for logger, level in zip(loggers, levels, strict=True):
             logger.setLevel(level)

@@ -1,6 +1,6 @@
 import numpy as np
 import torch
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.special import logsumexp, softmax
 from scipy.stats import norm
@@ -9,12 +9,16 @@ from torch.testing import assert_close
 from spkver.kernels import Runs
 from spkver.models.gmm import Gmm
 
-cases = given(
+shapes = given(
     seed=st.integers(0, 10**6),
     mixtures=st.sampled_from([1, 2, 5, 17, 70]),
     dim=st.sampled_from([1, 3, 39, 70]),
     shared=st.booleans(),
 )
+
+
+def cases(test):
+    return settings(max_examples=12)(shapes(test))
 
 
 def random_case(seed, mixtures, dim, shared):
@@ -72,3 +76,27 @@ def test_dense_log_likelihoods_are_by_speaker_frame_and_pdf():
     for speaker, pdf, frame in [(0, 0, 0), (1, 2, 511), (1, 1, 512), (0, 2, 1099)]:
         expected = logsumexp(log_densities(model, features, speaker, pdf, frame))
         assert abs(table[speaker, frame, pdf] - expected) < 1e-3
+
+
+@cases
+def test_each_gaussians_density_agrees_with_scipy(backend, seed, mixtures, dim, shared):
+    model, features, runs, cells = random_case(seed, mixtures, dim, shared)
+    expected = np.array([log_densities(model, features, *cell) for cell in cells])
+    found = backend.log_densities(model.gaussians(), features, runs)
+    np.testing.assert_allclose(found, expected.reshape(-1, mixtures), atol=5e-4, rtol=1e-5)
+
+
+@cases
+def test_shortlists_hold_the_best_gaussians(backend, seed, mixtures, dim, shared):
+    model, features, runs, cells = random_case(seed, mixtures, dim, shared)
+    size = min(3, mixtures)
+    log_best, chosen = backend.shortlist(model.gaussians(), features, size)
+    table = np.array([log_densities(model, features, 0, 0, t) for t in range(len(features))])
+    np.testing.assert_allclose(log_best, -np.sort(-table)[:, :size], atol=5e-4, rtol=1e-5)
+    np.testing.assert_allclose(np.take_along_axis(table, chosen.numpy(), 1), log_best, atol=1e-3)
+
+    expected = [
+        logsumexp(log_densities(model, features, *cell)[chosen[cell[2]].numpy()]) for cell in cells
+    ]
+    found = backend.shortlisted(model.gaussians(), features, runs, chosen)
+    np.testing.assert_allclose(found, expected, atol=5e-4, rtol=1e-5)

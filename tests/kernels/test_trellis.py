@@ -14,7 +14,7 @@ from spkver import kernels
 from spkver.kernels import Band, Trellis, reference
 from spkver.language.networks import EDGE, Network, compile_graphs
 from spkver.models.gmm import Gmm
-from spkver.recognition.alignment import build_trellis
+from spkver.recognition.emissions import build_trellis
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")  # the interpreter's log(0)
 PDFS = 3
@@ -129,7 +129,9 @@ def test_agrees_with_hmmlearn(backend):
 
 def test_prompts_of_unequal_length_agree_with_the_reference(backend):
     model = planted.random_hmm(2, 4, stay=0.4)
-    trellis, _ = build_trellis(model, next(planted.speak(model, [0] * 3, words=3).batches()))
+    trellis, _ = build_trellis(
+        model, next(planted.speak(model, [0] * 3, words=3).batches(planted.UNITS.network))
+    )
     assert_close(
         backend.forward_backward(trellis), reference.forward_backward(trellis), atol=1e-4, rtol=0
     )
@@ -138,9 +140,32 @@ def test_prompts_of_unequal_length_agree_with_the_reference(backend):
 
 def test_ten_thousand_frames_keep_their_occupancy():
     model = planted.random_hmm(2, 39, stay=0.995)
-    batch = next(planted.speak(model, [0], words=8).batches())
-    assert batch.longest > 10_000
+    batch = next(planted.speak(model, [0], words=8).batches(planted.UNITS.network))
+    assert batch.frames.longest > 10_000
     trellis, _ = build_trellis(model, batch)
     log_total, occupancies, _ = kernels.forward_backward(trellis)
     assert_close(log_total, reference.forward(trellis, False), atol=1e-2, rtol=0)
-    assert float(occupancies.double().sum()) == pytest.approx(batch.longest, abs=0.1)
+    assert float(occupancies.double().sum()) == pytest.approx(batch.frames.longest, abs=0.1)
+
+
+@given(seed=st.integers(0, 10**6), beam=st.sampled_from([0.5, 3.0]))
+def test_a_beam_keeps_only_paths_that_never_fall_behind(backend, seed, beam):
+    trellis, rows = random_case(seed, banded=False)
+    narrow = trellis._replace(beam=beam)
+    log_best, found, _ = backend.viterbi(narrow, 0.0)
+    assert_close(log_best, reference.forward(narrow, True), atol=1e-4, rtol=0)
+    assert_close(
+        backend.forward_backward(narrow), reference.forward_backward(narrow), atol=1e-4, rtol=0
+    )
+    for paths, score, path in zip(rows, log_best.tolist(), found.tolist(), strict=True):
+        assert paths.get(tuple(s for s in path if s >= 0), -inf) == pytest.approx(score, abs=1e-4)
+    assert_close(backend.forward(trellis._replace(beam=1e3), True), backend.forward(trellis, True))
+
+
+def test_a_beam_drops_a_slow_starter(backend):
+    links = [(EDGE, 0, 0.0), (EDGE, 1, 0.0), (0, EDGE, 0.0), (1, EDGE, 0.0)]
+    table = torch.tensor([[[0.0, -5.0], [-9.0, 0.0]]])
+    graphs = compile_graphs([Network([(0,), (1,)], links)])
+    trellis = Trellis.padded(graphs, table, torch.tensor([2]), torch.full((2,), -0.7))
+    assert backend.viterbi(trellis._replace(beam=6.0), 0.0).path.tolist() == [[1, 1]]
+    assert backend.viterbi(trellis._replace(beam=4.0), 0.0).path.tolist() == [[0, 0]]

@@ -12,14 +12,24 @@ from torch import Tensor
 from spkver.kernels.cpu import lanes
 from spkver.kernels.cpu.lanes import WIDTH
 from spkver.kernels.cpu.runtime import Array, arrays, compiled, threads
+from spkver.kernels.cpu.tiles import aligned, densities, load_mixture, log_sum, new_workspace
 from spkver.kernels.operands import NEGLIGIBLE, Gaussians, Moments, Runs
 
 
 def log_likelihoods(gaussians: Gaussians, features: Tensor, runs: Runs) -> Tensor:
-    emissions = features.new_empty(runs.cells)
+    return _evaluated(gaussians, features, runs, features.new_empty(runs.cells, 1))[:, 0]
+
+
+def log_densities(gaussians: Gaussians, features: Tensor, runs: Runs) -> Tensor:
+    out = features.new_full((runs.cells, gaussians.means.shape[2]), -np.inf)
+    return _evaluated(gaussians, features, runs, out)
+
+
+def _evaluated(gaussians: Gaussians, features: Tensor, runs: Runs, out: Tensor) -> Tensor:
+    """Fill `out` [cells, 1] with each cell's whole mixture, or a wider one with its Gaussians."""
     table, bounds = _schedule(arrays(*runs[:5]), gaussians.means.shape[1], threads())
-    _log_likelihoods(arrays(*gaussians), *arrays(features, emissions), table, bounds)
-    return emissions
+    _log_likelihoods(arrays(*gaussians), *arrays(features, out), table, bounds)
+    return out
 
 
 def moments(
@@ -29,11 +39,12 @@ def moments(
     emissions: Tensor,
     occupancies: Tensor,
     speakers: int,
+    squares: bool = True,
 ) -> Moments:
     pdfs = gaussians.means.shape[1]
     table, bounds = _schedule(arrays(*runs[:5]), pdfs, threads())
-    total = Moments.zeros(speakers, gaussians.means)
-    spare = Moments.zeros(len(bounds) - 1, gaussians.means[:, :1])
+    total = Moments.zeros(speakers, gaussians.means, squares)
+    spare = Moments.zeros(len(bounds) - 1, gaussians.means[:, :1], squares)
     cells = arrays(features, emissions, occupancies)
     _moments(arrays(*gaussians), *cells, table, bounds, arrays(*total), arrays(*spare))
     for share in np.flatnonzero(np.diff(bounds)):
@@ -80,66 +91,6 @@ def _schedule(runs: Array, pdf_count: int, shares: int) -> tuple[Array, Array]:
 
 
 @compiled
-def _aligned(rows: int, columns: int) -> Array:
-    """Zeros whose rows start on cache lines."""
-    spare = np.zeros(rows * columns + 16, np.float32)
-    skip = -(np.int64(spare.ctypes.data) // 4) % 16
-    return spare[skip : skip + rows * columns].reshape(rows, columns)
-
-
-@compiled
-def _workspace(gaussians: Array) -> Array:
-    """One mixture's slopes, intercepts and peaks; a tile of frames; each Gaussian's density."""
-    mixtures, dim = gaussians[0].shape[2:]
-    even = mixtures + mixtures % 2
-    return (
-        _aligned(even, dim),
-        _aligned(even, dim),
-        np.empty(even, np.float32),
-        _aligned(dim, WIDTH),
-        _aligned(even, WIDTH),
-    )
-
-
-@compiled
-def _load_mixture(gaussians: Array, key: int, workspace: Array) -> int:
-    """Write each density as `peak - sum((slope * x + intercept) ** 2)`; return how many."""
-    slopes, intercepts, peaks, _, _ = workspace
-    all_means, all_scales, log_peaks = gaussians
-    speaker, pdf = divmod(key, all_means.shape[1])
-    means = all_means[speaker % len(all_means), pdf]
-    scales = all_scales[speaker % len(all_scales), pdf]
-    peaks[-1], used = -np.inf, 0
-    for m in range(len(means)):
-        peaks[m] = log_peaks[speaker % len(log_peaks), pdf, m]
-        if peaks[m] > -np.inf:
-            used = m + 1
-        for d in range(means.shape[1]):
-            slopes[m, d] = scales[m, d] * np.float32(0.5**0.5)
-            intercepts[m, d] = -slopes[m, d] * means[m, d]
-    return used
-
-
-@compiled
-def _densities(features: Array, frames: Array, count: int, used: int, workspace: Array) -> None:
-    """Evaluate the loaded Gaussians, two at a time, on `count` of the `frames`."""
-    slopes, intercepts, peaks, tile, log_densities = workspace
-    for lane in range(count):
-        x = features[frames[lane]]
-        for d in range(len(x)):
-            tile[d, lane] = x[d]
-    for m in range(0, used, 2):
-        first, second = lanes.spread(peaks[m]), lanes.spread(peaks[m + 1])
-        for d in range(len(tile)):
-            x = lanes.load(tile, d, 0)
-            a = x * slopes[m, d] + intercepts[m, d]
-            b = x * slopes[m + 1, d] + intercepts[m + 1, d]
-            first, second = first - a * a, second - b * b
-        lanes.store(log_densities, m, 0, first)
-        lanes.store(log_densities, m + 1, 0, second)
-
-
-@compiled
 def _fill(
     table: Array, row: int, done: int, stop: int, weights: Array, frames: Array, cells: Array
 ) -> tuple[int, int, int]:
@@ -162,34 +113,31 @@ def _fill(
 
 @compiled
 def _log_likelihoods_share(
-    gaussians: Array, features: Array, emissions: Array, table: Array, row: int, stop: int
+    gaussians: Array, features: Array, out: Array, table: Array, row: int, stop: int
 ) -> None:
-    workspace = _workspace(gaussians)
-    log_densities = workspace[-1]
+    workspace = new_workspace(gaussians)
+    log_tile, apart = workspace[-1], out.shape[1] > 1
     frames, cells = np.zeros(WIDTH, np.int64), np.zeros(WIDTH, np.int64)
     key, used, done = -1, 0, 0
     while row < stop:
         if table[row, _KEY] != key:
             key = table[row, _KEY]
-            used = _load_mixture(gaussians, key, workspace)
+            used = load_mixture(gaussians, key, workspace)
         row, done, count = _fill(table, row, done, stop, None, frames, cells)
-        _densities(features, frames, count, used, workspace)
-        top, total = lanes.spread(-np.inf), lanes.spread(0)
-        for m in range(used):
-            top = max(lanes.load(log_densities, m, 0), top)
-        for m in range(used):
-            total = total + lanes.exp(lanes.load(log_densities, m, 0) - top)
-        lanes.store(log_densities, 0, 0, top + lanes.log(max(total, 1)))
-        for lane in range(count):
-            emissions[cells[lane]] = log_densities[0, lane]
+        densities(features, frames, count, used, workspace)
+        if not apart:
+            log_sum(log_tile, used)
+        for m in range(used if apart else 1):
+            for lane in range(count):
+                out[cells[lane], m] = log_tile[m, lane]
 
 
 @compiled(parallel=True)
 def _log_likelihoods(
-    gaussians: Array, features: Array, emissions: Array, table: Array, bounds: Array
+    gaussians: Array, features: Array, out: Array, table: Array, bounds: Array
 ) -> None:
     for i in prange(len(bounds) - 1):
-        _log_likelihoods_share(gaussians, features, emissions, table, bounds[i], bounds[i + 1])
+        _log_likelihoods_share(gaussians, features, out, table, bounds[i], bounds[i + 1])
 
 
 @compiled
@@ -209,18 +157,18 @@ def _mixture_moments(
     A tile is summed in float32 about the mixture's first mean, and tiles in float64.
     """
     key = table[row, _KEY]
-    used = _load_mixture(gaussians, key, workspace)
+    used = load_mixture(gaussians, key, workspace)
     speaker, pdf = divmod(key, gaussians[0].shape[1])
     centre = gaussians[0][speaker % len(gaussians[0]), pdf, 0]
     counts, sums, squares = total
-    log_densities, dim = workspace[-1], len(centre)
+    log_tile, dim = workspace[-1], len(centre)
     width = -(-dim // WIDTH) * WIDTH
-    centred, partial, by_cell = _aligned(WIDTH, width), _aligned(2, width), _aligned(3, WIDTH)
+    centred, partial, by_cell = aligned(WIDTH, width), aligned(2, width), aligned(3, WIDTH)
     frames, cells = np.zeros(WIDTH, np.int64), np.zeros(WIDTH, np.int64)
     done = 0
     while row < stop and table[row, _KEY] == key:
         row, done, count = _fill(table, row, done, stop, occupancies, frames, cells)
-        _densities(features, frames, count, used, workspace)
+        densities(features, frames, count, used, workspace)
         for lane in range(count):
             by_cell[0, lane], by_cell[1, lane] = emissions[cells[lane]], occupancies[cells[lane]]
             x = features[frames[lane]]
@@ -229,7 +177,7 @@ def _mixture_moments(
         for lane in range(count, WIDTH):
             by_cell[0, lane] = np.inf
         for m in range(used):
-            log_shares = lanes.load(log_densities, m, 0) - lanes.load(by_cell, 0, 0)
+            log_shares = lanes.load(log_tile, m, 0) - lanes.load(by_cell, 0, 0)
             present = lanes.above(log_shares, -NEGLIGIBLE)
             if not present:
                 continue
@@ -237,8 +185,9 @@ def _mixture_moments(
             n = _weighted_sums(centred, by_cell[2], present, partial)
             counts[m] += n
             for d in range(dim):
+                sums[m, d] += partial[0, d] + centre[d] * n
+            for d in range(squares.shape[1]):
                 c = np.float64(centre[d])
-                sums[m, d] += partial[0, d] + c * n
                 squares[m, d] += partial[1, d] + c * (2.0 * partial[0, d] + c * n)
     return row
 
@@ -273,7 +222,7 @@ def _moments_share(
     spare: Array,
 ) -> None:
     """The first mixture of a share may be another thread's last, so it goes to `spare`."""
-    workspace, into = _workspace(gaussians), spare
+    workspace, into = new_workspace(gaussians), spare
     while row < stop:
         row = _mixture_moments(
             gaussians, features, emissions, occupancies, table, row, stop, workspace, into

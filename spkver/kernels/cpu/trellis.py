@@ -33,7 +33,7 @@ def _search(trellis: Trellis, best: bool, counts: Array, alignment: Array, beam:
         best,
         counts,
         alignment,
-        beam,
+        (float(trellis.beam), beam),
         threads(),
     )
     return log_total
@@ -50,13 +50,13 @@ def _rows(
     best: bool,
     counts: Array,
     alignment: Array,
-    beam: float,
+    beams: Array,
     shares: int,
 ) -> None:
     for share in prange(shares):
         for b in range(share, len(graph), shares):
             log_total[b] = _row(
-                graphs, by_state, graph[b], b, lengths[b], emissions, best, counts, alignment, beam
+                graphs, by_state, graph[b], b, lengths[b], emissions, best, counts, alignment, beams
             )
 
 
@@ -71,7 +71,7 @@ def _row(
     best: bool,
     counts: Array,
     alignment: Array,
-    beam: float,
+    beams: Array,
 ) -> float:
     """Search row `b`. The backward pass runs only if `counts` or `alignment` wants filling."""
     log_initial, log_final, sources, log_incoming, targets, log_outgoing = graphs
@@ -82,7 +82,7 @@ def _row(
     incoming = _arcs(sources[g], log_incoming[g], log_stay, log_leave, True)
     log_past = np.empty((1 if counts is None and alignment is None else length, len(log_stay)))
 
-    log_last = _forward(incoming, log_initial[g], cells, windows, best, log_past)
+    log_last = _forward(incoming, log_initial[g], cells, windows, best, beams[0], log_past)
     log_total, last = _NEVER, 0
     for s in range(len(log_last)):
         if log_last[s] + log_exit[s] > log_last[last] + log_exit[last]:
@@ -93,7 +93,17 @@ def _row(
 
     outgoing = _arcs(targets[g], log_outgoing[g], log_stay, log_leave, False)
     _backward(
-        outgoing, log_exit, cells, windows, best, log_past, log_total, beam, b, counts, alignment
+        outgoing,
+        log_exit,
+        cells,
+        windows,
+        best,
+        log_past,
+        log_total,
+        beams[1],
+        b,
+        counts,
+        alignment,
     )
     if alignment is not None:
         _backtrace(incoming, cells, log_past, last, alignment[0][b])
@@ -154,7 +164,13 @@ def _step(arcs: Array, neighbours: Array, s: int, best: bool) -> float:
 
 @compiled
 def _forward(
-    arcs: Array, log_initial: Array, cells: Array, windows: Array, best: bool, log_past: Array
+    arcs: Array,
+    log_initial: Array,
+    cells: Array,
+    windows: Array,
+    best: bool,
+    beam: float,
+    log_past: Array,
 ) -> Array:
     """Fill `log_past` (or reuse its only row) within the windows; return the last frame's."""
     start, stop, offsets, emissions = cells
@@ -167,6 +183,10 @@ def _forward(
                 score = _step(arcs, behind, s, best) if t else log_initial[s]
                 score += emissions[np.uint64(offsets[s] + t)]
             log_past[now, s] = score
+        if beam < np.inf and low < high:
+            floor = log_past[now, low:high].max() - beam
+            for s in range(low, high):
+                log_past[now, s] = log_past[now, s] if log_past[now, s] >= floor else _NEVER
         for s in range(stale, low):
             behind[s] = _NEVER
         for s in range(low, high):

@@ -1,6 +1,5 @@
 """The kernels in Triton."""
 
-from .mixture import log_likelihoods, moments
+from .mixture import log_densities, log_likelihoods, moments
+from .selection import shortlist, shortlisted
 from .trellis import forward, forward_backward, viterbi
-
-__all__ = ["forward", "forward_backward", "log_likelihoods", "moments", "viterbi"]

@@ -14,11 +14,19 @@ _NEGLIGIBLE = tl.constexpr(NEGLIGIBLE)
 
 
 def log_likelihoods(gaussians: Gaussians, features: Tensor, runs: Runs) -> Tensor:
-    emissions = features.new_empty(runs.cells)
+    return _evaluated(gaussians, features, runs, features.new_empty(runs.cells))
+
+
+def log_densities(gaussians: Gaussians, features: Tensor, runs: Runs) -> Tensor:
+    out = features.new_empty(runs.cells, gaussians.means.shape[2])
+    return _evaluated(gaussians, features, runs, out)
+
+
+def _evaluated(gaussians: Gaussians, features: Tensor, runs: Runs, out: Tensor) -> Tensor:
     if runs.cells:
         operands, sizes = _operands(gaussians, features, runs)
-        _log_likelihoods[(len(runs.lengths),)](*operands, emissions, **sizes)
-    return emissions
+        _log_likelihoods[(len(runs.lengths),)](*operands, out, **sizes, APART=out.ndim > 1)
+    return out
 
 
 def moments(
@@ -28,16 +36,19 @@ def moments(
     emissions: Tensor,
     occupancies: Tensor,
     speakers: int,
+    squares: bool = True,
 ) -> Moments:
-    total = Moments.zeros(speakers, gaussians.means)
+    total = Moments.zeros(speakers, gaussians.means, squares)
     if runs.cells:
         operands, sizes = _operands(gaussians, features, runs)
         blocks = (
             triton.cdiv(sizes["mixtures"], sizes["BLOCK_M"]),
             triton.cdiv(sizes["DIM"], sizes["BLOCK_D"]),
         )
+        sizes["BLOCK_T"] = min(32, sizes["BLOCK_T"])  # or its sums spill out of the registers
+        cells = emissions.contiguous(), occupancies.contiguous()
         _moments[(len(runs.lengths), *blocks)](
-            *operands, emissions.contiguous(), occupancies.contiguous(), *total, **sizes
+            *operands, *cells, *total[:2], total.squares if squares else None, **sizes
         )
     return total
 
@@ -89,8 +100,9 @@ def _log_densities(
 @triton.jit
 def _log_likelihoods(
     means, scales, log_peaks, features, speakers, pdfs, frames, lengths, offsets,
-    means_stride, scales_stride, peaks_stride, emissions, pdf_count, mixtures,
+    means_stride, scales_stride, peaks_stride, out, pdf_count, mixtures,
     DIM: tl.constexpr, BLOCK_T: tl.constexpr, BLOCK_M: tl.constexpr, BLOCK_D: tl.constexpr,
+    APART: tl.constexpr,
 ):  # fmt: skip
     run = tl.program_id(0)
     speaker, pdf = tl.load(speakers + run), tl.load(pdfs + run)
@@ -99,22 +111,24 @@ def _log_likelihoods(
     scales += (speaker * scales_stride + pdf) * mixtures * DIM
     log_peaks += (speaker * peaks_stride + pdf) * mixtures
     features += tl.load(frames + run) * DIM
-    emissions += tl.load(offsets + run)
+    offset = tl.load(offsets + run)
     for first_frame in range(0, length, BLOCK_T):
         t = first_frame + tl.arange(0, BLOCK_T)
         top = tl.full((BLOCK_T,), -3e38, tl.float32)  # finite, so that -inf less it is not NaN
         total = tl.zeros((BLOCK_T,), tl.float32)
         for first in range(0, mixtures, BLOCK_M):
             m = first + tl.arange(0, BLOCK_M)
-            log_densities = _log_densities(
+            log_tile = _log_densities(
                 means, scales, log_peaks, features, t, length, m, mixtures, DIM, BLOCK_D
             )
-            higher = tl.maximum(top, tl.max(log_densities, 1))
-            total = total * tl.exp(top - higher) + tl.sum(
-                tl.exp(log_densities - higher[:, None]), 1
-            )
+            if APART:
+                real = (t < length)[:, None] & (m < mixtures)[None, :]
+                tl.store(out + (offset + t[:, None]) * mixtures + m[None, :], log_tile, real)
+            higher = tl.maximum(top, tl.max(log_tile, 1))
+            total = total * tl.exp(top - higher) + tl.sum(tl.exp(log_tile - higher[:, None]), 1)
             top = higher
-        tl.store(emissions + t, top + tl.log(total), t < length)
+        if not APART:
+            tl.store(out + offset + t, top + tl.log(total), t < length)
 
 
 @triton.jit
@@ -152,7 +166,8 @@ def _moments(
             x = _rows(features, t, t < length, d, DIM) - centre
             count += tl.sum(shares, 0)
             first = tl.dot(tl.trans(shares), x, first, input_precision="tf32x3")
-            second = tl.dot(tl.trans(shares), x * x, second, input_precision="tf32x3")
+            if squares is not None:
+                second = tl.dot(tl.trans(shares), x * x, second, input_precision="tf32x3")
 
     gaussian = (speaker * pdf_count + pdf) * mixtures + m
     seen = (m < mixtures) & (count != 0)
@@ -160,4 +175,5 @@ def _moments(
     tl.atomic_add(counts + gaussian, n, seen & (tl.program_id(2) == 0), "relaxed")
     at, mask = gaussian[:, None] * DIM + d[None, :], seen[:, None] & (d < DIM)[None, :]
     tl.atomic_add(sums + at, linear + c * n[:, None], mask, "relaxed")
-    tl.atomic_add(squares + at, second + c * (2 * linear + c * n[:, None]), mask, "relaxed")
+    if squares is not None:
+        tl.atomic_add(squares + at, second + c * (2 * linear + c * n[:, None]), mask, "relaxed")

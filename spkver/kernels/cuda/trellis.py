@@ -73,6 +73,7 @@ def _launch(
         *(counts or (None, None)),
         *(alignment or (None, None, None)),
         beam,
+        trellis.beam if trellis.beam < float("inf") else None,
         trellis.frames,
         states,
         trellis.graphs.sources.shape[2],
@@ -121,7 +122,7 @@ def _search(
     log_initials, log_finals, sources, log_incoming, targets, log_outgoing,
     graphs, lengths, log_stays, log_leaves, starts, stops, offsets, emissions,
     log_totals, log_pasts, occupancies, stays, path, near_starts, near_stops,
-    beam, frames, states, arcs_in, arcs_out,
+    beam, forward_beam, frames, states, arcs_in, arcs_out,
     BEST: tl.constexpr, BLOCK_S: tl.constexpr, BLOCK_K: tl.constexpr,
 ):  # fmt: skip
     """The backward pass runs only if there is `log_pasts` to keep the forward one in."""
@@ -143,6 +144,8 @@ def _search(
     for t in range(length):
         inside = (start <= t) & (t < stop)
         log_past = arriving + tl.load(emissions + cells + t, inside, _NEVER)
+        if forward_beam is not None:
+            log_past = tl.where(log_past >= tl.max(log_past) - forward_beam, log_past, _NEVER)
         if log_pasts is not None:
             tl.store(log_pasts + (b * frames + t) * states + s, log_past, inside)
         arriving = _step(log_past, log_stay, far, log_arcs, BEST)
@@ -176,7 +179,7 @@ def _search(
                 occupancy = _exp(log_share + log_future)
                 tl.atomic_add(occupancies + cells + t, occupancy, near, "relaxed")
                 stayed += _exp(log_share + log_stay + ahead)
-            ahead = log_future + tl.load(emissions + cells + t, inside, _NEVER)
+            ahead = log_future + tl.load(emissions + cells + t, log_past > _NEVER, _NEVER)
             log_future = _step(ahead, log_stay, far, log_arcs, BEST)
         if BEST:
             tl.store(near_starts + in_row, near_start, real)

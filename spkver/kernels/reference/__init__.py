@@ -1,6 +1,5 @@
 """The kernels in plain torch and float64: slow, and meant to be obviously right."""
 
-from .mixture import log_likelihoods, moments
+from .mixture import log_densities, log_likelihoods, moments
+from .selection import shortlist, shortlisted
 from .trellis import forward, forward_backward, viterbi
-
-__all__ = ["forward", "forward_backward", "log_likelihoods", "moments", "viterbi"]

@@ -13,8 +13,15 @@ _BUDGET = 2**22  # cells x mixtures x dim at a time
 def log_likelihoods(gaussians: Gaussians, features: Tensor, runs: Runs) -> Tensor:
     emissions = features.new_empty(runs.cells)
     for cells, _, _, log_components in _components(gaussians, features, runs):
-        emissions[cells] = log_components.logsumexp(1).float()
+        emissions[cells] = log_components.logsumexp(1).to(emissions)
     return emissions
+
+
+def log_densities(gaussians: Gaussians, features: Tensor, runs: Runs) -> Tensor:
+    table = features.new_empty(runs.cells, gaussians.means.shape[2])
+    for cells, _, _, log_components in _components(gaussians, features, runs):
+        table[cells] = log_components.to(table)
+    return table
 
 
 def moments(
@@ -24,13 +31,15 @@ def moments(
     emissions: Tensor,
     occupancies: Tensor,
     speakers: int,
+    squares: bool = True,
 ) -> Moments:
-    total = Moments.zeros(speakers, gaussians.means)
+    total = Moments.zeros(speakers, gaussians.means, squares)
     for cells, mixture, x, log_components in _components(gaussians, features, runs):
         shares = log_components.softmax(1) * occupancies[cells, None]
         total.counts.index_put_(mixture, shares, accumulate=True)
         total.sums.index_put_(mixture, shares[..., None] * x, accumulate=True)
-        total.squares.index_put_(mixture, shares[..., None] * x**2, accumulate=True)
+        if squares:
+            total.squares.index_put_(mixture, shares[..., None] * x**2, accumulate=True)
     return total
 
 
@@ -38,11 +47,9 @@ def _components(
     gaussians: Gaussians, features: Tensor, runs: Runs
 ) -> Iterator[tuple[Tensor, tuple[Tensor, Tensor], Tensor, Tensor]]:
     """Yield cells, their (speaker, pdf), frames [cells, 1, dim] and densities [cells, mixtures]."""
-    owners = torch.repeat_interleave(runs.lengths, output_size=runs.cells)
     step = max(1, _BUDGET // gaussians.means[0, 0].numel())
     for cells in torch.arange(runs.cells, device=features.device).split(step):
-        run = owners[cells]
-        speakers, pdfs = runs.speakers[run], runs.pdfs[run]
-        x = features[runs.frames[run] + cells - runs.offsets[run], None].double()
+        speakers, pdfs, frames, *_ = runs.singles(cells)
+        x = features[frames, None].double()
         means, scales, log_peaks = (p[speakers % len(p), pdfs].double() for p in gaussians)
         yield cells, (speakers, pdfs), x, log_peaks - ((x - means) * scales).square().sum(2) / 2

@@ -68,12 +68,13 @@ class _Search:
         self.log_outgoing = torch.cat([log_loop, graphs.log_outgoing + log_leave[..., None]], 2)
         self.log_exit = graphs.log_final + log_leave
 
-        past = [graphs.log_initial + self.emissions[:, 0]]
-        for t in range(1, self.frames):
-            past.append(
-                self._step(past[-1], self.sources, self.log_incoming) + self.emissions[:, t]
-            )
+        past, arriving = [], graphs.log_initial.double()
+        for t in range(self.frames):
+            scores = arriving + self.emissions[:, t]
+            past.append(scores.where(scores >= scores.amax(1, True) - trellis.beam, -inf))
+            arriving = self._step(past[-1], self.sources, self.log_incoming)
         self.log_past = torch.stack(past, 1)
+        self.emissions = self.emissions.where(self.log_past > -inf, -inf)
         rows = torch.arange(len(self.lengths), device=device)
         self.log_total = self._add(self.log_past[rows, self.lengths - 1] + self.log_exit)
 

@@ -1,14 +1,15 @@
-"""How numerals are read aloud, and how English number words are pronounced."""
+"""English numbers, and how they are pronounced."""
 
 _SMALL = (
-    "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen"
-    " fifteen sixteen seventeen eighteen nineteen"
+    *("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten"),
+    *("eleven", "twelve", "thirteen", "fourteen", "fifteen", "sixteen", "seventeen", "eighteen"),
+    "nineteen",
 )
-_TENS = "twenty thirty forty fifty sixty seventy eighty ninety"
+TENS = ("twenty", "thirty", "forty", "fifty", "sixty", "seventy", "eighty", "ninety")
+DIGITS = _SMALL[:10]
 
-ENGLISH_PRONUNCIATIONS = {
-    "zero": ["Z IH R OW", "Z IY R OW"],
-    "oh": ["OW"],
+PRONUNCIATIONS = {
+    "zero": ["Z IH R OW", "Z IY R OW", "OW"],
     "one": ["W AH N"],
     "two": ["T UW"],
     "three": ["TH R IY"],
@@ -40,12 +41,7 @@ ENGLISH_PRONUNCIATIONS = {
 """In ARPAbet, the usual pronunciation first."""
 
 
-def number_words(numeral: str) -> list[str]:
-    """Read 0 to 99 as a number, and longer numerals or those with a leading zero digit by digit."""
-    small = _SMALL.split()
-    if len(numeral) > 2 or int(numeral[0]) == 0:
-        return [small[int(digit)] for digit in numeral]
-    if int(numeral) < 20:
-        return [small[int(numeral)]]
-    tens, units = divmod(int(numeral), 10)
-    return [_TENS.split()[tens - 2], *([small[units]] if units else [])]
+def number_words(number: int) -> list[str]:
+    """From 0 to 99."""
+    tens, units = divmod(number, 10)
+    return [_SMALL[number]] if tens < 2 else [TENS[tens - 2], *([DIGITS[units]] if units else [])]

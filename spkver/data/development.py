@@ -1,0 +1,81 @@
+"""What normalisation, fusion and calibration learn from. None of it is evaluation speech."""
+
+from dataclasses import replace
+from random import Random
+from statistics import median_high
+
+from spkver.data.corpus import Corpus
+from spkver.data.designs import all_against_all, balanced
+from spkver.data.protocol import Models, Protocol, utterances_of
+from spkver.errors import ShortOfDataError
+from spkver.settings import Settings
+
+_MOST_SPEAKERS = 50  # in a cohort drawn from the background, and in a development fold
+_MOST_TESTS = 40  # of a development speaker
+
+
+def with_cohort(protocol: Protocol, corpus: Corpus, settings: Settings) -> Protocol:
+    """With the cohort that the settings ask for, from the cohort list or else the background."""
+    wanted, spoken = settings.cohort, corpus.by_speaker(protocol.background)
+    lists = protocol.cohort or {s: own[: _usual_size(protocol)] for s, own in spoken.items()}
+    owners = {model: corpus.utterances[own[0]].speaker or model for model, own in lists.items()}
+    speakers = sorted(set(owners.values()))
+    size = wanted.size or (len(speakers) if protocol.cohort else min(len(speakers), _MOST_SPEAKERS))
+    if size > len(speakers):
+        raise ShortOfDataError(f"cohort.size={size}, but there are {len(speakers)} to choose from")
+    chosen = set(balanced(speakers, corpus.genders, size, Random(settings.seed)))
+
+    cohort = {}
+    for model in (model for model in lists if owners[model] in chosen):
+        pool = list(dict.fromkeys([*lists[model], *spoken.get(owners[model], ())]))
+        length = len(lists[model][: settings.enrollment.utterances])
+        if wanted.models > 1 and len(pool) < max(length + 1, wanted.models):
+            raise ShortOfDataError(f"cohort.models={wanted.models}: too few utterances of {model}")
+        for index in range(wanted.models):  # spread over the sessions
+            cohort[f"{model} {index}"] = (pool * 2)[index * len(pool) // wanted.models :][:length]
+    protocol = replace(protocol, cohort=cohort)
+    if wanted.hold_out:
+        protocol = replace(protocol, background=_without(protocol.background, chosen, corpus))
+        if not protocol.background:
+            raise ShortOfDataError(
+                "cohort.hold_out leaves no background; set a smaller cohort.size"
+            )
+    return protocol
+
+
+def development_folds(protocol: Protocol, corpus: Corpus, folds: int) -> list[Protocol]:
+    """Protocols whose clients are background speakers, each left out of its fold's models."""
+    spoken = corpus.by_speaker(protocol.background)
+    speakers = sorted(spoken, key=lambda speaker: (corpus.genders.get(speaker, ""), speaker))
+    listed = {corpus.utterances[own[0]].speaker: own for own in reversed(protocol.cohort.values())}
+    protocols = []
+    for fold in range(folds):
+        held = speakers[fold::folds]
+        held = held[:: -(-len(held) // _MOST_SPEAKERS) or 1]
+        enroll: Models = {}
+        tests: Models = {}
+        for speaker in (speaker for speaker in held if len(spoken[speaker]) > 1):
+            own = listed.get(speaker) or spoken[speaker][: _usual_size(protocol)]
+            enroll[speaker] = own if len(own) < len(spoken[speaker]) else own[: len(own) // 2]
+            rest = [name for name in spoken[speaker] if name not in enroll[speaker]]
+            tests[speaker] = rest[:: -(-len(rest) // _MOST_TESTS)]
+        trials = all_against_all(corpus, enroll, tests)
+        if len({trial.target for trial in trials}) < 2:  # no two of one gender
+            trials = all_against_all(replace(corpus, genders={}), enroll, tests)
+        if len({trial.target for trial in trials}) < 2:
+            raise ShortOfDataError(
+                f"fusion and calibration need {2 * folds} background speakers with two utterances"
+            )
+        others = set(_without(utterances_of(protocol.cohort), set(held), corpus))
+        cohort = {model: own for model, own in protocol.cohort.items() if own[0] in others}
+        background = _without(protocol.background, set(held), corpus)
+        protocols.append(Protocol(background, enroll, trials, cohort))
+    return protocols
+
+
+def _usual_size(protocol: Protocol) -> int:
+    return median_high([len(own) for own in protocol.enroll.values()] or [6])
+
+
+def _without(names: list[str], speakers: set[str], corpus: Corpus) -> list[str]:
+    return [name for name in names if corpus.utterances[name].speaker not in speakers]

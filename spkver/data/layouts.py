@@ -1,0 +1,165 @@
+"""Published corpora, in their own folder layouts, in upper or lower case."""
+
+import json
+import os
+import re
+from collections.abc import Callable, Iterator
+from itertools import groupby
+from pathlib import Path
+
+from spkver.data.audio import Source
+from spkver.data.corpus import Corpus, Utterance, gender_of, natural
+from spkver.data.kaldi import read_data_directory
+from spkver.data.manifest import read_manifest
+from spkver.errors import InputError
+from spkver.language.english import DIGITS
+from spkver.language.lexicon import Lexicon
+from spkver.settings import CorpusSettings
+from spkver.tables import read_lines, read_text
+
+_AUDIO = r"\.(?:wav|flac|sph)"
+
+# TIMIT's 61 labels as the 39 phones of CMUdict. A closure belongs to its stop.
+_TIMIT_PAUSES = ("h#", "pau")
+_TIMIT_FOLDING = {
+    **{"ax": "ah", "ax-h": "ah", "axr": "er", "ix": "ih", "ux": "uw", "hv": "hh", "dx": "t"},
+    **{"el": "l", "em": "m", "en": "n", "nx": "n", "eng": "ng", "q": "", "epi": ""},
+    **{f"{stop}cl": stop for stop in "bdgptk"},
+}
+
+# Transliterations, with model-labelled phones.
+_ARABIC = (
+    *(("sifr", "SS I F R"), ("wahid", "W AA HH I D"), ("ithnan", "I TH N AA N")),
+    *(("thalatha", "TH A L AA TH A"), ("arbaa", "Q A R B A AIN A"), ("khamsa", "X A M S A")),
+    *(("sitta", "S I T A"), ("sabaa", "S A B AIN A"), ("thamaniya", "TH A M AA N I Y A")),
+    ("tisaa", "T I S AIN A"),
+)
+
+
+def read_corpus(settings: CorpusSettings) -> Corpus:
+    root = Path(settings.root or "").absolute()
+    if not root.exists():
+        raise InputError(f"{settings.root}: no such file or directory")
+    layout = settings.layout or ("kaldi" if root.is_dir() else "manifest")
+    if settings.where and layout != "manifest":
+        raise InputError(f"{root}: only a manifest's rows can be chosen with `where`")
+    corpus = read_manifest(root, settings.where) if layout == "manifest" else _READERS[layout](root)
+    if not corpus.utterances:
+        raise InputError(f"{root}: no utterances in the {layout} layout")
+    return corpus
+
+
+def _found(root: Path, pattern: str) -> Iterator[tuple]:
+    """Files whose path ends with the pattern, in natural order, each with its lower-case groups."""
+    paths = (f"{top}/{name}" for top, _, names in os.walk(root, followlinks=True) for name in names)
+    ending = re.compile(f"/{pattern}$")
+    found = [(path, *match.groups()) for path in paths if (match := ending.search(path.lower()))]
+    return iter(sorted(found, key=lambda own: natural(own[0])))
+
+
+def _yoho(root: Path) -> Corpus:
+    """An utterance's session starts with `enroll` or `verify`."""
+    utterances, genders = {}, {}
+    pattern = r"(enroll|verify)/([^/]+)/([^/]+)/(\d\d)_(\d\d)_(\d\d)" + _AUDIO
+    for path, part, speaker, session, *pairs in _found(root, pattern):
+        name = re.sub(r"\s", "_", "-".join([speaker, part, session, *pairs]))
+        utterances[name] = Utterance(Source(path), " ".join(pairs), speaker, f"{part}/{session}")
+    for (path,) in _found(root, r"speakers?\.(?:doc|txt)"):
+        for line in Path(path).read_text("latin-1").splitlines():
+            if found := re.match(r"\W*(\d+)\b.*?\b(m|f|male|female)\b", line.lower()):
+                genders[found[1]] = found[2][0]
+    return Corpus(utterances, genders, Lexicon.built_in())
+
+
+def _timit(root: Path) -> Corpus:
+    """The phone labels are the text: each stretch between pauses is a word of its own."""
+    labels = {tuple(key): path for path, *key in _found(root, r"([mf]\w{4})/(s[aix]\d+)\.phn")}
+    utterances, entries = {}, []
+    for path, speaker, sentence in _found(root, rf"([mf]\w{{4}})/(s[aix]\d+)(?:\.wav)?{_AUDIO}"):
+        if (speaker, sentence) not in labels:
+            raise InputError(f"{path}: no .phn file beside it")
+        if f"{speaker}-{sentence}" not in utterances:
+            stretches = _timit_stretches(Path(labels[speaker, sentence]))
+            entries += [("_".join(own), " ".join(own).upper()) for own in stretches]
+            text = " ".join("_".join(own) for own in stretches)
+            utterances[f"{speaker}-{sentence}"] = Utterance(Source(path), text, speaker)
+    genders = {own.speaker: own.speaker[0] for own in utterances.values()}
+    return Corpus(utterances, genders, Lexicon.of(entries))
+
+
+def _timit_stretches(path: Path) -> list[list[str]]:
+    labels = []
+    for line in read_lines(path):
+        if len(line.fields) != 2:
+            raise line.error("expected a start, an end and a phone")
+        labels.append(line.fields[1].lower())
+    stretches = []
+    for paused, own in groupby(labels, lambda label: label in _TIMIT_PAUSES):
+        folded = " ".join(_TIMIT_FOLDING.get(label, label) for label in own)
+        phones = re.sub(r"\bt ch\b", "ch", re.sub(r"\bd jh\b", "jh", folded)).split()
+        if phones and not paused:
+            stretches.append([phone for phone, _ in groupby(phones)])
+    return stretches
+
+
+def _single_digits(takes: Iterator[tuple]) -> dict[str, Utterance]:
+    """From each file's path, word, speaker and take: in the order of speakers and takes."""
+    return {
+        f"{speaker}-{word}-{int(take):02}": Utterance(Source(path), word, speaker)
+        for path, word, speaker, take in sorted(takes, key=lambda own: (own[2], int(own[3])))
+    }
+
+
+def _fsdd(root: Path) -> Corpus:
+    files = _found(root, r"(\d)_([a-z0-9]+)_(\d+)" + _AUDIO)
+    takes = ((path, DIGITS[int(digit)], *rest) for path, digit, *rest in files)
+    return Corpus(_single_digits(takes), lexicon=Lexicon.built_in())
+
+
+def _audiomnist(root: Path) -> Corpus:
+    """Its files are named as FSDD's are."""
+    corpus = _fsdd(root)
+    for (path,) in _found(root, r"audiomnist_meta\.txt"):
+        try:
+            for speaker, facts in json.loads(read_text(Path(path))).items():
+                if gender := gender_of(facts.get("gender", "")):
+                    corpus.genders[speaker] = gender
+        except json.JSONDecodeError as error:
+            raise InputError(f"{path}:{error.lineno}: {error.msg}") from None
+    return corpus
+
+
+def _arabic_digits(root: Path) -> Corpus:
+    files = _found(root, rf"({'|'.join(DIGITS)})/(\d+)_no_(\d+){_AUDIO}")
+    takes = (
+        (path, _ARABIC[DIGITS.index(digit)][0], f"s{int(speaker):02}", take)
+        for path, digit, speaker, take in files
+    )
+    return Corpus(_single_digits(takes), lexicon=Lexicon.of(_ARABIC))
+
+
+def _an4(root: Path) -> Corpus:
+    texts = {}
+    for (path,) in _found(root, r"etc/an4_(?:train|test)\.transcription"):
+        for line in read_text(Path(path)).lower().splitlines():
+            if found := re.fullmatch(r"(?:<s>)?(.*?)(?:</s>)?\s*\((\S+)\)\s*", line):
+                texts[found[2]] = found[1].strip()
+    utterances = {
+        f"{speaker}-{phrase}": Utterance(Source(path), texts[name], speaker)
+        for path, name, phrase, speaker in _found(root, r"((\w+)-([mf]\w+)-b)" + _AUDIO)
+        if name in texts
+    }
+    genders = {own.speaker: own.speaker[0] for own in utterances.values()}
+    lexicons = (Lexicon.read(Path(path)) for (path,) in _found(root, r"etc/an4\.dic"))
+    return Corpus(utterances, genders, next(lexicons, None))
+
+
+_READERS: dict[str, Callable[[Path], Corpus]] = {
+    "kaldi": read_data_directory,
+    "yoho": _yoho,
+    "timit": _timit,
+    "audiomnist": _audiomnist,
+    "an4": _an4,
+    "fsdd": _fsdd,
+    "arabic_digits": _arabic_digits,
+}

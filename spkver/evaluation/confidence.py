@@ -1,0 +1,80 @@
+"""How sure an error rate is, by resampling speakers: trials that share one are not independent."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+from spkver.batching import slices
+from spkver.evaluation.metrics import Roc
+
+REPLICATES = 500
+
+
+class Key(NamedTuple):
+    """The truth about some trials."""
+
+    targets: Tensor  # [trials]
+    speakers: Tensor  # [trials, 2], the claimed and the real one, numbered from 0
+
+    @classmethod
+    def of(cls, targets: Sequence[bool], speakers: Sequence[tuple[str, str]]) -> "Key":
+        number = {name: i for i, name in enumerate(sorted({n for pair in speakers for n in pair}))}
+        pairs = torch.tensor([(number[claimed], number[real]) for claimed, real in speakers])
+        return cls(torch.tensor(targets), pairs)
+
+
+class Difference(NamedTuple):
+    """Of two systems' EERs on the same trials, in percentage points."""
+
+    points: float
+    low: float  # the 95% interval
+    high: float
+    p_value: float  # two-sided
+
+
+def interval(
+    scores: Tensor, key: Key, rate: Callable[[Roc], Tensor] = Roc.equal_error_rate
+) -> tuple[float, float]:
+    """The 95% interval of a rate, in percent."""
+    return _middle(rate(_resampled(scores, key)))
+
+
+def compare(scores: Tensor, others: Tensor, key: Key) -> Difference:
+    """A paired test: both systems meet the same resampled speakers."""
+    first, second = (Roc.of(own, key.targets).equal_error_rate() for own in (scores, others))
+    gaps = _resampled(scores, key).equal_error_rate() - _resampled(others, key).equal_error_rate()
+    gaps = gaps[gaps.isfinite()]
+    rarer = min(int((gaps <= 0).sum()), int((gaps >= 0).sum()))
+    p_value = min(1, 2 * (rarer + 1) / (len(gaps) + 1))
+    return Difference(100 * float(first - second), *_middle(gaps), p_value)
+
+
+def _middle(rates: Tensor) -> tuple[float, float]:
+    low, high = (100 * rates).nanquantile(rates.new_tensor([0.025, 0.975])).tolist()
+    return low, high
+
+
+def _resampled(scores: Tensor, key: Key) -> Roc:
+    """Curves [REPLICATES, points]. A trial counts as often as its speakers were drawn."""
+    count = int(key.speakers.max()) + 1
+    draws = torch.randint(count, (count, REPLICATES), generator=torch.Generator().manual_seed(0))
+    drawn = pad(
+        torch.zeros(draws.shape).scatter_add_(0, draws, torch.ones(draws.shape)),
+        (0, 0, 0, 1),
+        value=1,
+    )
+    claimed, real = key.speakers.T
+    real = real.where(real != claimed, count)  # one speaker counts once
+
+    # Nothing between two neighbouring target scores needs telling apart.
+    steps = scores[key.targets].unique()
+    steps = steps[:: -(-len(steps) // 1000)].contiguous()
+    bins = torch.searchsorted(steps, scores) + torch.searchsorted(steps, scores, right=True)
+    counts = torch.zeros(2 * (2 * len(steps) + 1), REPLICATES)
+    for part in slices(len(scores), REPLICATES, 2**18):
+        weights = drawn.index_select(0, claimed[part]) * drawn.index_select(0, real[part])
+        counts.index_add_(0, 2 * bins[part] + key.targets[part], weights)
+    return Roc.of_counts(counts[1::2].T, counts[::2].T)

@@ -1,0 +1,57 @@
+"""The frames of many phrases, in memory or on disk."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from spkver import storage
+
+
+@dataclass(frozen=True)
+class Features:
+    """Each phrase is a stretch of a shard: frames [frames, dim], or a file that stores them."""
+
+    shards: Sequence[Tensor | Path]
+    places: np.ndarray  # [phrases, 3]: shard, first frame, frames
+    device: torch.device
+
+    @classmethod
+    def of(cls, phrases: Iterable[Tensor]) -> "Features":
+        """From each phrase's [frames, dim]."""
+        shards = [phrase.float() for phrase in phrases]
+        places = np.array([(index, 0, len(shard)) for index, shard in enumerate(shards)])
+        return cls(shards, places, shards[0].device)
+
+    @property
+    def lengths(self) -> np.ndarray:
+        return self.places[:, 2]
+
+    @cached_property
+    def dim(self) -> int:
+        return self._opened(self.places[0, 0]).shape[1]
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A file's name is a hash of what it was made from."""
+        used, index = np.unique(self.places[:, 0], return_inverse=True)
+        shards = [getattr(self.shards[i], "stem", self.shards[i]) for i in used]
+        return storage.digest(shards, torch.from_numpy(np.c_[index, self.places[:, 1:]]))
+
+    def select(self, index: Sequence[int]) -> "Features":
+        """Some phrases, in any order and with repeats; no frames are copied."""
+        return Features(self.shards, self.places[list(index)], self.device)
+
+    def read(self) -> Tensor:
+        """All the frames, end to end: [frames, dim]."""
+        places = self.places.tolist()
+        opened = {shard: self._opened(shard) for shard in {place[0] for place in places}}
+        return torch.cat([opened[shard][a : a + n] for shard, a, n in places]).to(self.device)
+
+    def _opened(self, index: int) -> Tensor:
+        shard = self.shards[index]
+        return storage.load(shard)["frames"] if isinstance(shard, Path) else shard

@@ -1,0 +1,95 @@
+"""Each utterance's features, computed once and streamed from the cache."""
+
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from hashlib import blake2b
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+from tqdm.auto import tqdm
+
+from spkver import storage
+from spkver.cache import Cache, code_version, locked, mark_used
+from spkver.data.audio import Source
+from spkver.frontend.features import Features
+
+_SHARD = 512  # utterances in a file, at most
+_AT_ONCE = 64  # whose audio one thread holds
+
+
+class FeatureStore:
+    """One front-end's shards. Each lists the utterances in it, by a hash of their audio's stamp."""
+
+    def __init__(
+        self, cache: Cache, recipe: object, compute: Callable[[Sequence[Source]], list[Tensor]]
+    ) -> None:
+        assert cache.folder
+        name = storage.digest(code_version("data", "frontend"), recipe)
+        self.cache, self.compute, self.folder = cache, compute, cache.folder / "features" / name
+        self.shards: list[Path] = []
+        self.places: dict[int, tuple[int, int, int]] = {}
+
+    def features(self, sources: Sequence[Source], stamps: dict[str, tuple]) -> Features:
+        keys = [_key(source, stamps[source.path]) for source in sources]
+        with self.cache.timed("features"), locked(self.folder / "all"):
+            self._find_shards()
+            missing = [
+                own
+                for own in dict(zip(keys, sources, strict=True)).items()
+                if own[0] not in self.places
+            ]
+            if missing:
+                self._add(missing)
+                self._find_shards()
+        places = np.array([self.places[key] for key in keys])
+        for shard in np.unique(places[:, 0]):
+            mark_used(self.shards[shard])
+        return Features(self.shards, places, self.cache.device)
+
+    def _find_shards(self) -> None:
+        for path in sorted(set(self.folder.glob("*.safetensors")) - set(self.shards)):
+            if (entry := self.cache.read(path, "cpu")) is not None:
+                first = 0
+                for key, length in entry["index"].tolist():
+                    self.places.setdefault(key, (len(self.shards), first, length))
+                    first += length
+                self.shards.append(path)
+
+    def _add(self, missing: list[tuple[int, Source]]) -> None:
+        with _one_thread_each() as (pool, threads):
+            count = min(len(missing), threads * -(-len(missing) // (threads * _SHARD)))
+            shards = [
+                missing[i * len(missing) // count : (i + 1) * len(missing) // count]
+                for i in range(count)
+            ]
+            with tqdm(desc="features", total=len(missing), disable=None, leave=False) as bar:
+                list(pool.map(lambda shard: self._write(shard, bar), shards))
+
+    def _write(self, shard: list[tuple[int, Source]], bar: tqdm) -> None:
+        keys, sources = zip(*shard, strict=True)
+        phrases: list[Tensor] = []
+        for first in range(0, len(sources), _AT_ONCE):
+            phrases += self.compute(own := sources[first : first + _AT_ONCE])
+            bar.update(len(own))
+        index = torch.tensor([(key, len(own)) for key, own in zip(keys, phrases, strict=True)])
+        path = self.folder / f"{storage.digest(self.folder.name, index)}.safetensors"
+        storage.save(path, {"index": index, "frames": torch.cat(phrases)})
+
+
+def _key(source: Source, stamp: tuple) -> int:
+    return int.from_bytes(blake2b(repr((stamp, *source[1:])).encode(), digest_size=7).digest())
+
+
+@contextmanager
+def _one_thread_each() -> Iterator[tuple[ThreadPoolExecutor, int]]:
+    """Threads that each work alone keep the cores busier than torch's, on steps this small."""
+    threads = torch.get_num_threads()
+    pool = ThreadPoolExecutor(threads, initializer=torch.set_num_threads, initargs=(1,))
+    try:
+        yield pool, threads
+    finally:
+        pool.shutdown(cancel_futures=True)
+        torch.set_num_threads(threads)

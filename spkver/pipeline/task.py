@@ -1,0 +1,151 @@
+"""What an experiment is about: corpora, lexicon and protocol, read and checked."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+from spkver.cache import stamp
+from spkver.data.corpus import Corpus
+from spkver.data.designs import generate
+from spkver.data.development import with_cohort
+from spkver.data.layouts import read_corpus
+from spkver.data.protocol import Protocol, Trial, read_background, utterances_of
+from spkver.errors import InputError
+from spkver.language.lexicon import Lexicon, Prompt
+from spkver.settings import CorpusSettings, Settings
+from spkver.storage import digest
+
+_KALDI_FILES = ("wav.scp", "text", "utt2spk", "segments", "spk2gender", "lexicon.txt")
+_PROTOCOL_FILES = ("background", "cohort", "enroll", "trials")
+_last: dict[str, "Task"] = {}
+
+
+@dataclass(frozen=True)
+class Task:
+    corpus: Corpus  # with the background corpus, if that is another
+    lexicon: Lexicon
+    protocol: Protocol
+    prompts: dict[str, Prompt]  # by text
+
+    @classmethod
+    def read(cls, settings: Settings, evaluating: bool = True) -> "Task":
+        """Training alone needs no protocol. The cells of a sweep share one reading."""
+        if not settings.corpus.root:
+            raise InputError("give corpus.root=DIR and protocol.dir=DIR, or try: spkver demo")
+        key = _state_of_files(settings, evaluating)
+        if key is None or key not in _last:
+            task = cls.read_afresh(settings, evaluating)
+            _last.clear()
+            _last[key or ""] = task
+        return _last[key or ""]
+
+    @classmethod
+    def read_afresh(cls, settings: Settings, evaluating: bool = True) -> "Task":
+        corpus, lexicon = _corpus_and_lexicon(settings.corpus, settings)
+        protocol = _protocol(corpus, settings) if evaluating else _training_list(corpus, settings)
+        if settings.background.root:
+            other, words = _corpus_and_lexicon(settings.background, settings)
+            other = other.prefixed("background:")
+            corpus, lexicon = corpus | other, lexicon | words
+            protocol = replace(protocol, background=list(other.utterances))
+        if not protocol.background:
+            raise InputError("nothing to train on: give background.root, or a background list")
+        protocol = with_cohort(
+            protocol.enrolling_with(settings.enrollment.utterances), corpus, settings
+        )
+        if not settings.protocol.allow_overlap:
+            protocol.check_disjoint(corpus)
+        return cls.of(corpus, lexicon.configured(settings.lexicon), protocol)
+
+    @classmethod
+    def of(cls, corpus: Corpus, lexicon: Lexicon, protocol: Protocol) -> "Task":
+        named = {t.prompt: f"a trial of {t.utterance}" for t in protocol.trials if t.prompt}
+        named |= {corpus.utterances[name].text: name for name in _used(protocol)}
+        prompts = lexicon.prompts((name, text) for text, name in named.items())
+        return cls(corpus, lexicon.trimmed(prompts.values()), protocol, prompts)
+
+    @cached_property
+    def utterances(self) -> list[str]:
+        """Those that the protocol uses."""
+        return _used(self.protocol)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Of all but the audio itself."""
+        used = [self.corpus.utterances[name] for name in self.utterances]
+        return digest(repr((used, self.corpus.genders, self.protocol)), self.lexicon)
+
+    def prompt(self, name: str, asked: str = "") -> Prompt:
+        """What was `asked` for, or by default what the utterance says."""
+        return self.prompts[asked or self.corpus.utterances[name].text]
+
+    def speaker_of(self, model: str) -> str:
+        return self.corpus.utterances[self.protocol.enroll[model][0]].speaker or model
+
+    def speakers_of(self, trials: list[Trial]) -> list[tuple[str, str]]:
+        """Who is claimed and who speaks, for measuring only. An unknown speaker is a new one."""
+        owners = {model: self.speaker_of(model) for model in self.protocol.enroll}
+        real = {trial.utterance: owners[trial.model] for trial in trials if trial.target}
+        known = self.corpus.utterances
+        return [
+            (
+                owners[model],
+                owners[model] if target else known[name].speaker or real.get(name, name),
+            )
+            for model, name, target, _ in trials
+        ]
+
+
+def _used(protocol: Protocol) -> list[str]:
+    enrolled = utterances_of(protocol.enroll) + utterances_of(protocol.cohort)
+    return list(dict.fromkeys([*protocol.background, *enrolled, *protocol.tests]))
+
+
+def _corpus_and_lexicon(own: CorpusSettings, settings: Settings) -> tuple[Corpus, Lexicon]:
+    corpus, path = read_corpus(own), _lexicon_file(own)
+    if own.lexicon or path.exists():
+        lexicon = Lexicon.read(path)
+        return (
+            corpus,
+            lexicon | corpus.lexicon if own.layout == "timit" and corpus.lexicon else lexicon,
+        )
+    return corpus, corpus.lexicon or Lexicon.built_in(settings.lexicon.language or corpus.language)
+
+
+def _lexicon_file(own: CorpusSettings) -> Path:
+    root = Path(own.root or "")
+    return Path(own.lexicon or (root.parent if root.is_file() else root) / "lexicon.txt")
+
+
+def _protocol(corpus: Corpus, settings: Settings) -> Protocol:
+    folder, name = settings.protocol.dir, settings.protocol.name
+    if folder and name:
+        raise InputError(f"give protocol.dir or protocol={name}, not both")
+    if folder:
+        return Protocol.read(Path(folder), corpus)
+    if not name and settings.corpus.layout != "yoho":
+        raise InputError("give protocol.dir=DIR, or generate one with protocol=fold1")
+    return generate(name or "yoho", corpus, settings.seed)
+
+
+def _training_list(corpus: Corpus, settings: Settings) -> Protocol:
+    folder = settings.protocol.dir
+    return Protocol(
+        read_background(Path(folder), corpus) if folder else list(corpus.utterances), {}, []
+    )
+
+
+def _state_of_files(settings: Settings, evaluating: bool) -> str | None:
+    """What changes if a reading would; None for a layout that only a walk of its tree can tell."""
+    paths = [Path(settings.protocol.dir or "", name) for name in _PROTOCOL_FILES]
+    for own in (settings.corpus, settings.background):
+        if own.layout not in (None, "kaldi", "manifest"):
+            return None
+        root = Path(own.root or "")
+        paths += [
+            _lexicon_file(own),
+            *([root] if root.is_file() else (root / n for n in _KALDI_FILES)),
+        ]
+    groups = ("corpus", "background", "protocol", "enrollment", "cohort", "lexicon", "seed")
+    stamps = [stamp(path.absolute()) for path in paths if path.exists()]
+    return repr((stamps, [getattr(settings, name) for name in groups], evaluating))

@@ -1,0 +1,62 @@
+"""An HMM's emissions on a batch of phrases, as a trellis for the kernels to search."""
+
+from math import inf
+
+import torch
+from torch import Tensor
+
+from spkver import kernels
+from spkver.kernels import Band, Runs, Trellis
+from spkver.kernels.operands import log_complement
+from spkver.models.hmm import Hmm, TransformedHmm
+from spkver.recognition.phrases import Batch, Frames
+
+
+def build_trellis(model: Hmm, batch: Batch, speakers: Tensor | None = None) -> tuple[Trellis, Runs]:
+    """Evaluate the batch's band, each row under its own of the model's `speakers` [batch].
+
+    The runs say which mixture and frames the trellis's cells stand for.
+    """
+    speakers = torch.zeros_like(batch.graph) if speakers is None else speakers
+    frames, pdfs = batch.frames, batch.graphs.pdfs[batch.graph]
+    real, pdfs = pdfs >= 0, pdfs.clamp(min=0)
+    own = torch.arange(pdfs.shape[1], device=pdfs.device).expand_as(pdfs)
+    if batch.band:
+        band, evaluated = batch.band, own
+    else:  # states with one pdf share the cells of the first of them
+        band = Band(torch.zeros_like(pdfs), frames.lengths[:, None] * real)
+        first = pdfs.new_zeros(len(pdfs), model.log_stay.shape[1])
+        evaluated = first.scatter_reduce_(1, pdfs, own, "amin", include_self=False).gather(1, pdfs)
+    lengths = (band.stop - band.start) * (evaluated == own)
+    emissions, runs = emit(model, frames, speakers, pdfs, band.start, lengths)
+    offsets = runs.offsets.view_as(pdfs).gather(1, evaluated) - band.start
+    steps = log_transitions(model, speakers, pdfs)
+    sizes = frames.lengths, frames.longest
+    return Trellis(batch.graphs, batch.graph, *sizes, *steps, band, offsets, emissions), runs
+
+
+def log_transitions(model: Hmm, speakers: Tensor, pdfs: Tensor) -> tuple[Tensor, Tensor]:
+    """Of staying and of leaving, for `speakers` [batch] in `pdfs` [batch, states]."""
+    own = speakers % len(model.log_stay)
+    return model.log_stay[own].gather(1, pdfs), log_complement(model.log_stay)[own].gather(1, pdfs)
+
+
+def emit(
+    model: Hmm, frames: Frames, speakers: Tensor, pdfs: Tensor, starts: Tensor, lengths: Tensor
+) -> tuple[Tensor, Runs]:
+    """Log-likelihoods [cells] of runs [batch, runs] of each row's frames, under its speaker."""
+    runs = Runs.of(speakers[:, None], pdfs, frames.starts[:, None] + starts, lengths)
+    if not isinstance(model, TransformedHmm):
+        return model.log_likelihoods(frames.features, runs), runs
+
+    padded, gaussians = frames.padded(), model.gaussians()
+    first = frames.longest * torch.arange(len(padded), device=padded.device)
+    moved = runs._replace(frames=(first[:, None] + starts).flatten())
+    total = padded.new_full((runs.cells,), -inf)
+    for index, matrices in enumerate(model.matrices.unbind(1)):
+        bias, linear = matrices[speakers, None, :, 0], matrices[speakers, :, 1:]
+        log_peaks = gaussians.log_peaks + matrices[..., 1:].slogdet().logabsdet[:, None, None]
+        own = gaussians._replace(log_peaks=log_peaks.where(model.classes == index, -inf))
+        features = torch.baddbmm(bias, padded, linear.mT).flatten(0, 1)
+        total = total.logaddexp(kernels.log_likelihoods(own, features, moved))
+    return total, runs

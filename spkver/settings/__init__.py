@@ -1,0 +1,108 @@
+"""Every setting and its default. The command line's overrides name these fields."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+from spkver.errors import InputError
+from spkver.settings.changes import one_of, updated, within
+from spkver.settings.inputs import (
+    CohortSettings,
+    CorpusSettings,
+    EnrollmentSettings,
+    FrontendSettings,
+    LexiconSettings,
+    ProtocolSettings,
+)
+from spkver.settings.methods import (
+    AdaptationSettings,
+    FusionSettings,
+    ModelSettings,
+    ScoringSettings,
+    TrainingSettings,
+)
+
+HMM_SYSTEMS = ("hmm_mllr", "hmm_map", "hmm_mllr_map", "hmm_baum_welch", "hmm_fmllr")
+SYSTEMS = (*HMM_SYSTEMS, "gmm_ubm", "dtw", "fusion")
+NORMALIZATIONS = (
+    *("none", "tnorm", "tnorm_phone", "tnorm_state", "phone_average", "state_average"),
+    *("znorm", "snorm", "asnorm"),
+)
+METHOD = ("system", "normalization", "frontend", "model", "training", "adaptation", "scoring")
+"""The settings in which the members of a fusion may differ."""
+
+
+@dataclass(frozen=True)
+class CacheSettings:
+    dir: str | None = "auto"  # the user's cache folder; null keeps nothing
+
+
+@dataclass(frozen=True)
+class Settings:
+    system: str = "hmm_mllr"
+    normalization: str = "none"
+    calibrate: bool = False  # turn scores into log-likelihood ratios
+    identify: bool = False  # also try every test against every model
+    out: str = "runs/latest"
+    device: str = "auto"
+    seed: int = 0
+    batch_size: int | None = None  # numbers in one step; by default 2**24, or 2**28 on a GPU
+    corpus: CorpusSettings = CorpusSettings()
+    background: CorpusSettings = CorpusSettings()  # another corpus to train on
+    protocol: ProtocolSettings = ProtocolSettings()
+    enrollment: EnrollmentSettings = EnrollmentSettings()
+    cohort: CohortSettings = CohortSettings()
+    lexicon: LexiconSettings = LexiconSettings()
+    cache: CacheSettings = CacheSettings()
+    frontend: FrontendSettings = FrontendSettings()
+    model: ModelSettings = ModelSettings()
+    training: TrainingSettings = TrainingSettings()
+    adaptation: AdaptationSettings = AdaptationSettings()
+    scoring: ScoringSettings = ScoringSettings()
+    fusion: FusionSettings = FusionSettings()
+
+    def __post_init__(self) -> None:
+        one_of("system", self.system, SYSTEMS)
+        one_of("normalization", self.normalization, NORMALIZATIONS)
+        within("seed", self.seed, 0, 2**32)
+        within("batch_size", self.batch_size, 1)
+        if self.scored_by != "utterance" and self.system not in (*HMM_SYSTEMS, "fusion"):
+            raise InputError(f"normalization={self.normalization} needs an HMM, not {self.system}")
+        if self.system == "hmm_fmllr" and self.adaptation.passes > 1:
+            raise InputError("adaptation.passes: hmm_fmllr makes one pass")
+        if self.adaptation.variances != "none" and self.system not in ("hmm_mllr", "fusion"):
+            raise InputError(f"adaptation.variances is for hmm_mllr, not {self.system}")
+
+    def updated(self, changes: Mapping[str, Any]) -> Self:
+        """With `changes`, nested or dotted: `{"model.gaussians": 40}`."""
+        return updated(self, changes)
+
+    @property
+    def gaussians(self) -> int:
+        return self.model.gaussians or (256 if self.system == "gmm_ubm" else 8)
+
+    @property
+    def scored_by(self) -> str:
+        """The unit that a score averages over."""
+        parts = self.normalization.split("_")
+        return next((unit for unit in ("phone", "state") if unit in parts), "utterance")
+
+    def members(self) -> list["Settings"]:
+        """The single systems that make up this one."""
+        if self.system != "fusion":
+            return [self.updated({"model.gaussians": self.gaussians})]
+        return [self._member(own) for own in self.fusion.members]
+
+    def _member(self, member: Any) -> "Settings":
+        """What only an HMM can take, its size and normalisation by unit, passes only to HMMs."""
+        changes = dict(member) if isinstance(member, Mapping) else {"system": member}
+        if changes.get("system", "fusion") == "fusion":
+            raise InputError(f"fusion.members: {member} must name a single system")
+        for key in changes:
+            one_of("fusion.members may change", key.partition(".")[0], METHOD)
+        base = self
+        if changes["system"] not in HMM_SYSTEMS:
+            whole = self.normalization.replace("_phone", "").replace("_state", "")
+            normalization = "none" if whole.endswith("average") else whole
+            base = replace(self, normalization=normalization).updated({"model.gaussians": None})
+        return base.updated(changes).members()[0]

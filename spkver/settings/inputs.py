@@ -1,0 +1,94 @@
+"""Settings of what goes in: corpora, protocols, words and features."""
+
+from dataclasses import dataclass
+
+from spkver.settings.changes import one_of, within
+
+LAYOUTS = ("kaldi", "manifest", "yoho", "timit", "audiomnist", "an4", "fsdd", "arabic_digits")
+PROTOCOLS = ("yoho", "yoho_tnorm", "biosec", "fold1", "fold2")
+
+
+@dataclass(frozen=True)
+class CorpusSettings:
+    root: str | None = None  # a data directory, or a CSV manifest
+    layout: str | None = None  # by default Kaldi's, or a manifest if the root is a file
+    lexicon: str | None = None  # by default lexicon.txt in the root, or else the built-in one
+    where: dict | None = None  # a manifest's rows to keep: {microphone: close}
+
+    def __post_init__(self) -> None:
+        one_of("layout", self.layout, LAYOUTS)
+
+
+@dataclass(frozen=True)
+class ProtocolSettings:
+    dir: str | None = None  # the lists: background, cohort, enroll and trials
+    name: str | None = None  # or a protocol to generate
+    allow_overlap: bool = False  # let evaluation speech into training, which flatters the result
+
+    def __post_init__(self) -> None:
+        one_of("protocol.name", self.name, PROTOCOLS)
+
+
+@dataclass(frozen=True)
+class EnrollmentSettings:
+    utterances: int | None = None  # the first so many of each model's list; by default, all
+
+    def __post_init__(self) -> None:
+        within("enrollment.utterances", self.utterances, 1)
+
+
+@dataclass(frozen=True)
+class CohortSettings:
+    size: int | None = None  # speakers, balanced by gender; by default, the whole cohort list
+    models: int = 1  # for each speaker
+    top: int | None = None  # normalise by only so many of the highest cohort scores
+    hold_out: bool = False  # keep the cohort's speakers out of the background model
+
+    def __post_init__(self) -> None:
+        within("cohort.size", self.size, 2)
+        within("cohort.models", self.models, 1)
+        within("cohort.top", self.top, 2)
+
+
+@dataclass(frozen=True)
+class LexiconSettings:
+    language: str | None = None  # of numerals; by default es if the lexicon has "uno", else en
+    digit_by_digit: bool = False  # read 26 as "two six"
+    alternatives: bool = True  # or only each word's first pronunciation
+    pause_in_numbers: bool = True  # allow silence inside "twenty six"
+
+    def __post_init__(self) -> None:
+        one_of("lexicon.language", self.language, ("en", "es"))
+
+
+@dataclass(frozen=True)
+class FrontendSettings:
+    sample_rate: int | None = None  # by default, the lowest among background and enrolment audio
+    window_ms: float = 25.0
+    shift_ms: float = 10.0
+    remove_dc: bool = True
+    preemphasis: float = 0.97
+    filters: int | None = None  # by default, as many as the band holds at a fixed mel spacing
+    low_hz: float = 20.0
+    high_hz: float | None = None  # by default, half the sample rate
+    power: bool = True  # filter the power spectrum, or else its magnitude
+    cepstra: int = 19  # not counting the energy term
+    energy: str = "c0"
+    lifter: int = 22
+    cmn: bool = True  # subtract each phrase's mean
+    rasta: bool = False
+    deltas: int = 1
+    vad_db: float | None = None  # drop frames this far below a phrase's loudest
+
+    def __post_init__(self) -> None:
+        within("frontend.sample_rate", self.sample_rate, 2000, 384000)
+        within("frontend.window_ms", self.window_ms, 1, 1000)
+        within("frontend.shift_ms", self.shift_ms, 1, 1000)
+        within("frontend.preemphasis", self.preemphasis, 0, 1)
+        within("frontend.cepstra", self.cepstra, 1, 255)
+        within("frontend.filters", self.filters, self.cepstra + 1, 256)
+        within("frontend.low_hz", self.low_hz, 0)
+        one_of("frontend.energy", self.energy, ("c0", "log", "none"))
+        within("frontend.lifter", self.lifter, 0)
+        within("frontend.deltas", self.deltas, 0, 3)
+        within("frontend.vad_db", self.vad_db, 1)

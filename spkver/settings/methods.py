@@ -1,0 +1,90 @@
+"""Settings of how models are trained, adapted, scored and fused."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from spkver.settings.changes import one_of, within
+
+TRANSFORMS = ("full", "block", "diagonal", "bias")
+PARAMETERS = ("means", "variances", "weights", "transitions")
+
+
+@dataclass(frozen=True)
+class ModelSettings:
+    gaussians: int | None = None  # per state, 8 by default; or in the UBM, 256 by default
+    frames_per_gaussian: float = 20.0  # a state grows no further than this allows
+    variance_floor: float = 0.01  # as a share of the variance of all frames
+    units: str = "phones"
+    tied_states: int = 300  # triphones: the most that the decision tree may make
+    by_gender: bool = False  # train half of the UBM on each gender, and merge them
+
+    def __post_init__(self) -> None:
+        within("model.gaussians", self.gaussians, 1, 4096)
+        within("model.frames_per_gaussian", self.frames_per_gaussian, 1)
+        within("model.variance_floor", self.variance_floor, 1e-6, 1)
+        one_of("model.units", self.units, ("phones", "triphones"))
+        within("model.tied_states", self.tied_states, 1, 20000)
+
+
+@dataclass(frozen=True)
+class TrainingSettings:
+    flat_start_iterations: int = 10  # with one Gaussian
+    iterations: int = 4  # after each split
+    beam: float = 30.0  # around the alignment made before each split; inf prunes nothing
+    devices: int = 1  # GPUs, or CPU processes, that share the work of one model
+    logger: str | None = "csv"  # for the training curve, in OUT/training
+
+    def __post_init__(self) -> None:
+        within("training.flat_start_iterations", self.flat_start_iterations, 1)
+        within("training.iterations", self.iterations, 1)
+        within("training.beam", self.beam, 0)
+        within("training.devices", self.devices, 1, 64)
+        one_of("training.logger", self.logger, ("csv", "tensorboard"))
+
+
+@dataclass(frozen=True)
+class AdaptationSettings:
+    passes: int = 1
+    parameters: tuple[str, ...] | None = None  # by default, all for Baum-Welch and means for MAP
+    tau: float = 20.0  # MAP: the background model's weight, in frames for each Gaussian
+    classes: int = 2  # MLLR: leaves of the regression tree
+    split_silence: bool = False  # the tree's first split parts silence from speech
+    transform: str = "full"
+    min_frames: float = 1000.0  # that a class needs for a full transform
+    prior_frames: float = 0.0  # the background model's weight, in frames for each transform
+    variances: str = "none"  # MLLR's transform of them: scale (B'HB) or covariance (HSH')
+
+    def __post_init__(self) -> None:
+        within("adaptation.passes", self.passes, 1)
+        if self.parameters is not None:
+            for name in self.parameters or ["[]"]:
+                one_of("adaptation.parameters", name, PARAMETERS)
+        within("adaptation.tau", self.tau, 1e-3, 1e9)
+        within("adaptation.classes", self.classes, 1, 256)
+        one_of("adaptation.transform", self.transform, TRANSFORMS)
+        within("adaptation.min_frames", self.min_frames, 1, 1e9)
+        within("adaptation.prior_frames", self.prior_frames, 0, 1e9)
+        one_of("adaptation.variances", self.variances, ("none", "scale", "covariance"))
+
+
+@dataclass(frozen=True)
+class ScoringSettings:
+    beam: float = 0.0  # around the background model's best path: 0 reuses it, inf prunes nothing
+    silence: bool = True  # count the frames aligned to silence
+    top_gaussians: int | None = 5  # of the UBM, for each frame; null scores them all
+
+    def __post_init__(self) -> None:
+        within("scoring.beam", self.beam, 0)
+        within("scoring.top_gaussians", self.top_gaussians, 1)
+
+
+@dataclass(frozen=True)
+class FusionSettings:
+    members: tuple[Any, ...] = ("hmm_map", "gmm_ubm")  # each a system, or a group of settings
+    rule: str = "sum"
+    folds: int = 2  # of the background speakers, each left out in turn to make development trials
+
+    def __post_init__(self) -> None:
+        within("the number of fusion.members", len(self.members), 1)
+        one_of("fusion.rule", self.rule, ("sum", "logistic"))
+        within("fusion.folds", self.folds, 2)

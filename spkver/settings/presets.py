@@ -1,0 +1,21 @@
+"""The named groups of settings in `conf/`."""
+
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+_PACKAGE = Path(__file__).resolve().parents[1]
+
+CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"
+"""Inside the package when installed from a wheel, and beside it in a checkout."""
+
+
+def preset(group: str, name: str) -> dict[str, Any]:
+    """The changes that `GROUP=NAME` makes on the command line, for `Settings.updated`."""
+    changes = yaml.safe_load((CONF / group / f"{name}.yaml").read_text(encoding="utf-8"))
+    included: dict[str, Any] = {}
+    for line in changes.pop("defaults", ()):
+        ((key, value),) = line.items()
+        included |= preset(key.removeprefix("override /"), value)
+    return included | changes if group == "experiment" else {group: changes}

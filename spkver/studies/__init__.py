@@ -1,0 +1,1 @@
+"""Many runs as one answer: the published tables, and reports of sweeps."""

@@ -1,0 +1,190 @@
+"""Running a table of the thesis, and setting ours beside the published figures."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+from tqdm.auto import tqdm
+
+from spkver.errors import ShortOfDataError
+from spkver.evaluation.confidence import Key, interval
+from spkver.evaluation.metrics import Roc
+from spkver.evaluation.plots import det_picture
+from spkver.files import write_bytes, write_text
+from spkver.pipeline.evaluation import evaluate
+from spkver.pipeline.task import Task
+from spkver.scoring.fusion import sum_fusion
+from spkver.scoring.trials import REJECTED, closed
+from spkver.settings import Settings
+from spkver.settings.presets import preset
+from spkver.studies.markup import as_csv, as_markdown, markdown
+from spkver.studies.results import Result
+from spkver.studies.thesis import TABLES, Cell, Table
+
+_COHORT = 20
+_FILLED = 0.95  # the share of its Gaussians that a model must have to go unmarked
+_RATES: dict[str, Callable[[Roc], Tensor]] = {
+    "eer": Roc.equal_error_rate,
+    "fr_at_1_fa": Roc.misses_at,
+}
+
+
+class Outcome(NamedTuple):
+    value: float | None = None
+    bounds: tuple[float, float] | None = None
+    note: str = ""  # what the data could not fill
+    scores: Tensor | None = None
+    key: Key | None = None
+
+
+def tables_for(changes: Mapping[str, Any]) -> list[str]:
+    """Those that `all` stands for: YOHO has all but Table 10, and BioSec only that."""
+    settings = Settings().updated(changes)
+    if settings.protocol.dir or settings.protocol.name in ("fold1", "fold2"):
+        return list(TABLES)
+    biosec = Path(settings.corpus.root or "").is_file()
+    return [name for name, table in TABLES.items() if (table.protocol == "biosec") == biosec]
+
+
+def reproduce(name: str, changes: Mapping[str, Any]) -> str:
+    """Write `NAME.md`, `NAME.csv` and DET figures to `out`, and return the Markdown.
+
+    `changes` say where the data is, and may alter the thesis's settings. `protocol.dir=A,B` pools.
+    """
+    table = TABLES[name]
+    base = Settings().updated(preset("experiment", "thesis")).updated(changes)
+    folds = _folds(base, table)
+    outcomes: list[Outcome] = []
+    for cell in tqdm(table.cells, name, disable=None, leave=False):
+        try:
+            outcomes.append(_fused(outcomes) if cell.leak == "fusion" else _run(name, cell, folds))
+        except ShortOfDataError as error:
+            outcomes.append(Outcome(note=str(error)))
+
+    out, cells = Path(base.out), list(zip(table.cells, outcomes, strict=True))
+    pictures = _pictures(name, table, cells)
+    for file, picture in pictures.items():
+        write_bytes(out / file, picture)
+    head = ["row", "column", "ours", "low", "high", "published", "note"]
+    rows = [[c.row, c.column, *_rounded(o), c.published, o.note] for c, o in cells]
+    write_text(out / f"{name}.csv", as_csv([head, *rows]))
+    page = _page(name, table, cells, folds)
+    write_text(
+        out / f"{name}.md", page + "".join(f"\n![DET curves]({file})\n" for file in pictures)
+    )
+    return page
+
+
+def _folds(base: Settings, table: Table) -> list[Settings]:
+    """With no protocol, folders that are not Kaldi's are taken for YOHO and TIMIT."""
+    folder = base.protocol.dir
+    if folder or base.protocol.name:
+        folders = [folder] if not folder or Path(folder).exists() else folder.split(",")
+        folds = [base.updated({"protocol.dir": own}) for own in folders]
+    else:
+        changes = {"protocol.name": table.protocol}
+        for group, layout in (("corpus", "yoho"), ("background", "timit")):
+            own = getattr(base, group)
+            if own.root and Path(own.root).is_dir() and not Path(own.root, "wav.scp").exists():
+                changes[f"{group}.layout"] = own.layout or layout
+        folds = [base.updated(changes)]
+    if table.protocol != "yoho_tnorm" or base.cohort.size:
+        return folds
+    sizes = (len(Task.read(fold).protocol.cohort) for fold in folds)
+    return [
+        fold.updated({"cohort.size": min(_COHORT, n)}) for fold, n in zip(folds, sizes, strict=True)
+    ]
+
+
+def _run(name: str, cell: Cell, folds: Sequence[Settings]) -> Outcome:
+    folders = []
+    for index, fold in enumerate(folds, 1):
+        label = _slug(f"{cell.row} {cell.column}" + f" fold {index}" * (len(folds) > 1))
+        settings = fold.updated({**cell.changes, "out": Path(fold.out, "runs", name, label)})
+        if cell.leak == "ubm":
+            settings = settings.updated(
+                {"background": settings.corpus, "protocol.allow_overlap": True}
+            )
+        evaluate(settings)
+        folders.append(Path(settings.out))
+
+    result = Result(folders)
+    made, asked = (
+        sum(own[key] for own in result.figures) for key in ("gaussians", "gaussians_asked")
+    )
+    note = f"the speech fills {made / asked:.0%} of the Gaussians" if made < _FILLED * asked else ""
+    if cell.measure in _RATES:
+        return _measured(result.scores, result.key, cell.measure, note)
+    values = [own["identification"][cell.measure] for own in result.figures]
+    return Outcome(sum(values) / len(values), note=note)
+
+
+def _measured(scores: Tensor, key: Key, measure: str, note: str) -> Outcome:
+    value = 100 * float(_RATES[measure](Roc.of(scores, key.targets)))
+    return Outcome(value, interval(scores, key, _RATES[measure]), note, scores, key)
+
+
+def _fused(members: Sequence[Outcome]) -> Outcome:
+    """The published way, with the statistics of the evaluation's own impostors."""
+    columns, key = [own.scores for own in members if own.scores is not None], members[0].key
+    if key is None or len(columns) < len(members):
+        return Outcome(note=members[0].note)
+    scores = torch.stack(columns, 1)
+    scores = scores.where(scores > REJECTED, torch.nan)
+    return _measured(closed(sum_fusion(scores, key.targets)(scores)), key, "eer", members[0].note)
+
+
+def _rounded(outcome: Outcome) -> list[float | None]:
+    return [
+        own if own is None else round(own, 2)
+        for own in (outcome.value, *(outcome.bounds or [None] * 2))
+    ]
+
+
+def _page(name: str, table: Table, cells: list[tuple[Cell, Outcome]], folds: list[Settings]) -> str:
+    notes = list(dict.fromkeys(outcome.note for _, outcome in cells if outcome.note))
+    rows: dict[str, dict[str, str]] = {}
+    for cell, (value, bounds, note, *_) in cells:
+        text = "n/a" if value is None else f"{value:.2f}"
+        text += " ({:.1f} to {:.1f})".format(*bounds) if bounds else ""
+        text += f" note {notes.index(note) + 1}" if note else ""
+        text += f" / {cell.published}" if cell.published else ""
+        rows.setdefault(cell.row, {})[cell.column] = text
+    head = ["", *dict.fromkeys(cell.column for cell in table.cells)]
+    body = [[row, *own.values()] for row, own in rows.items()]
+
+    protocols = " and ".join(
+        own.protocol.name or Path(own.protocol.dir or "").name for own in folds
+    )
+    cohort = f", with a cohort of {folds[0].cohort.size}" if folds[0].cohort.size else ""
+    source = "BioSec" if table.protocol == "biosec" else "YOHO"
+    paragraphs = [
+        f"# {re.sub('(?<=[a-z])(?=[0-9])', ' ', name).capitalize()}. {table.title}",
+        markdown(f"Measured on {Path(folds[0].corpus.root or '').name} ({protocols}){cohort}."),
+        f"Each cell: ours in percent (95% interval) / the thesis's on {source}. {table.notes}".strip(),
+        as_markdown([head, *body, *table.others]).rstrip(),
+        *(f"Note {number}: {markdown(note)}." for number, note in enumerate(notes, 1)),
+    ]
+    return "\n\n".join(paragraphs) + "\n"
+
+
+def _pictures(name: str, table: Table, cells: list[tuple[Cell, Outcome]]) -> dict[str, bytes]:
+    """One figure for a small table; for a large one, a figure for each row, as in the thesis."""
+    figures: dict[str, dict[str, Roc]] = {}
+    for cell, outcome in cells:
+        if cell.measure == "eer" and outcome.scores is not None and outcome.key:
+            apart = cell.row if len(cells) > 6 else ""
+            label = cell.column if apart else f"{cell.row}, {cell.column}".removesuffix(", EER")
+            figures.setdefault(apart, {})[label] = Roc.of(outcome.scores, outcome.key.targets)
+    title = table.title.removesuffix(": EER")
+    return {
+        f"{_slug(f'{name} {row}')}.png": det_picture(curves, f"{title}, {row}" if row else title)
+        for row, curves in figures.items()
+    }
+
+
+def _slug(text: str) -> str:
+    return re.sub(r"\W+", "-", text.lower()).strip("-")

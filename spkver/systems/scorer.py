@@ -1,0 +1,76 @@
+"""A system with its cohort: from trials to normalised scores."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from spkver.errors import ShortOfDataError
+from spkver.recognition.phrases import Phrases
+from spkver.scoring.normalization import t_norm, z_norm
+from spkver.scoring.trials import Trials
+from spkver.settings import Settings
+from spkver.systems.base import Speakers, System
+from spkver.systems.dtw import DtwSystem
+from spkver.systems.gmm import GmmSystem
+from spkver.systems.hmm import HmmSystem
+
+_MOST_ADAPTIVE = 200
+
+
+def system_class(settings: Settings) -> type[System]:
+    return {"gmm_ubm": GmmSystem, "dtw": DtwSystem}.get(settings.system, HmmSystem)
+
+
+@dataclass(frozen=True)
+class Scorer:
+    system: System
+    cohort: Speakers | None = None  # for T-norm
+    impostors: Phrases | None = None  # for Z-norm
+
+    @classmethod
+    def of(cls, system: System, speech: Callable[[], tuple[Phrases, Tensor]]) -> "Scorer":
+        """With what its normalisation needs of the cohort's `speech` and its speakers."""
+        name = system.settings.normalization
+        by_test, by_model = name.startswith(("t", "sn", "as")), name.startswith(("z", "sn", "as"))
+        if not by_test and not by_model:
+            return cls(system)
+        phrases, speakers = speech()
+        cohort = system.enroll(phrases, speakers) if by_test else None
+        if cohort and (cohort.phrases > 0).sum() < 2:
+            raise ShortOfDataError(f"normalization={name} needs a cohort of two models or more")
+        return cls(system, cohort, phrases if by_model else None)
+
+    def scores(self, speakers: Speakers, phrases: Phrases, trials: Trials) -> Tensor:
+        """[trials]. NaN stands for a phrase that cannot be judged, or a speaker with no model."""
+        system, heard = self.system, self.system.hear(phrases)
+        raw = system.score(speakers.models, phrases, heard, trials)
+        kinds = []
+        if self.cohort:
+            rivals = Trials.all(self.cohort.phrases.nonzero()[:, 0], len(phrases))
+            cohort = system.score(self.cohort.models, phrases, heard, rivals)
+            kinds.append(
+                t_norm(raw, cohort, self._top(int((self.cohort.phrases > 0).sum()))).averages()
+            )
+        if self.impostors:
+            impostors = self._impostor_scores(
+                speakers.models, len(speakers.phrases), self.impostors
+            )
+            top = self._top(len(self.impostors))
+            kinds.append(z_norm(raw.averages(), trials.speakers, impostors, top))
+        scores = torch.stack(kinds or [raw.averages()]).mean(0)
+        return scores.where(speakers.phrases[trials.speakers] > 0, torch.nan)
+
+    def _impostor_scores(self, models: Any, count: int, phrases: Phrases) -> Tensor:
+        trials = Trials.all(torch.arange(count, device=phrases.device), len(phrases))
+        scores = self.system.score(models, phrases, self.system.hear(phrases), trials)
+        return scores.averages().view(count, -1)
+
+    def _top(self, size: int) -> int | None:
+        settings = self.system.settings
+        adaptive = (
+            min(max(2, size // 2), _MOST_ADAPTIVE) if settings.normalization == "asnorm" else None
+        )
+        return settings.cohort.top or adaptive

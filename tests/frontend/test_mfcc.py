@@ -1,0 +1,97 @@
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.signal import lfilter, resample_poly
+from torch.testing import assert_close
+
+from spkver.data.audio import Recording, read_audio
+from spkver.errors import InputError
+from spkver.frontend.extraction import extract
+from spkver.frontend.mfcc import Mfcc
+from spkver.settings import Settings
+from spkver.settings.presets import preset
+
+CPU = torch.device("cpu")
+
+
+def mfcc(name=None, rate=8000, **changes):
+    settings = Settings().updated(preset("frontend", name) if name else {})
+    return Mfcc(settings.updated({"frontend": changes}).frontend, rate)
+
+
+@pytest.fixture
+def speech(corpus):
+    return read_audio(corpus / "audio/00000.wav")
+
+
+@pytest.mark.parametrize(
+    ("number", "changes"),
+    [
+        (1, {"filters": 23, "preemphasis": 0}),
+        (2, {"filters": 23, "preemphasis": 0, "energy": "log"}),
+        (4, {"filters": 23, "energy": "log"}),
+        (6, {"low_hz": 125, "high_hz": 7800}),
+    ],
+)
+def test_matches_htk(shared, number, changes):
+    _, samples, rate = read_audio(shared / "formats/htk/test.wav")
+    expected = np.fromfile(shared / f"formats/htk/test.wav.fea_htk.{number}", ">f4", offset=12)
+    found, _ = mfcc("htk", rate, **changes)(
+        torch.from_numpy(samples)[None], torch.tensor([len(samples)])
+    )
+    np.testing.assert_allclose(found.flatten(), expected, atol=0.01)
+
+
+@given(
+    lengths=st.lists(st.integers(0, 3000), min_size=2, max_size=4),
+    name=st.sampled_from([None, "thesis", "thesis_gmm"]),
+)
+def test_padding_changes_nothing(lengths, name):
+    frontend, waveforms = mfcc(name), torch.randn(len(lengths), 3100) * torch.linspace(0, 0.3, 3100)
+    together, sizes = frontend(waveforms, torch.tensor(lengths))
+    for row, length in enumerate(lengths):
+        alone, (size,) = frontend(waveforms[row, None, :length], torch.tensor([length]))
+        assert size == sizes[row]
+        assert_close(together[row, :size], alone[0, :size], atol=2e-3, rtol=1e-3)
+
+
+def test_rasta_is_its_published_filter(speech):
+    plain, filtered = (
+        extract(mfcc(rasta=on, cmn=False, deltas=0), [speech], CPU)[0] for on in (False, True)
+    )
+    expected = lfilter([0.2, 0.1, 0, -0.1, -0.2], [1, -0.98], plain - plain[0], axis=0)
+    np.testing.assert_allclose(filtered, expected, atol=1e-2)
+
+
+def test_voice_activity_keeps_the_loud_frames():
+    samples = np.random.default_rng(0).normal(size=16000) * np.repeat([1e-3, 0.1, 1e-3, 0.1], 4000)
+    (features,) = extract(
+        mfcc("thesis_gmm"), [Recording("a", samples.astype(np.float32), 8000)], CPU
+    )
+    assert features.shape == (101, 38)
+
+
+def test_gain_rate_and_digital_silence_hardly_matter(speech):
+    name, samples, rate = speech
+    copies = [
+        speech,
+        Recording(name, samples / 4, rate),
+        Recording(name, np.pad(samples, 4000), rate),
+        Recording(name, resample_poly(samples, 441, 80, window=("kaiser", 10)), 44100),
+    ]
+    clean, *others = extract(mfcc(high_hz=3400), copies, CPU)
+    for features in others:
+        assert (features[: len(clean)] - clean).std() < 0.05 * clean.std()
+
+
+def test_silence_and_hiss_have_no_frames():
+    hiss = np.random.default_rng(0).normal(0, 0.1, 16000).astype(np.float32)
+    found = extract(mfcc(), [Recording("a", own, 8000) for own in (hiss, 0 * hiss, hiss[:9])], CPU)
+    assert [len(own) for own in found] == [0, 0, 0]
+
+
+def test_narrow_audio_is_refused_by_name(speech):
+    with pytest.raises(InputError, match=r"00000\.wav: 8000 Hz audio is narrower"):
+        extract(mfcc(rate=16000), [speech], CPU)
