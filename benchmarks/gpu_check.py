@@ -103,17 +103,13 @@ def time_table2(device: torch.device, work: planted.Workload, sizes: tuple[int, 
                 eer = 100 * Roc.of(values, work.targets).equal_error_rate()
                 cells.append(f"{eer:5.1f}% {seconds:5.2f} s")
             print(f"{gaussians:>3} Gaussians:", " | ".join(cells))
-        print(
-            f"Table 2 grid, training included: {perf_counter() - start:.1f} s (synthetic features)"
-        )
+        print(f"Table 2 grid, training included: {perf_counter() - start:.1f} s")
         system = work.trained(
             exact.updated({"model.gaussians": sizes[-2]}), Cache(Path(folder), device)
         )
     models, heard = system.enroll(work.enrolment, work.owners).models, system.hear(work.tests)
     _, seconds = timed(device, partial(system.score, models, work.tests, heard, work.trials))
-    print(
-        f"{len(work.targets):,} trials at {sizes[-2]} Gaussians, each on its own path: {seconds:.3f} s"
-    )
+    print(f"{len(work.targets):,} trials at {sizes[-2]} Gaussians, unpruned: {seconds:.3f} s")
 
 
 def main() -> None:

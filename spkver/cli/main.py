@@ -11,6 +11,10 @@ VERBS = {
     "demo": "run the whole job on synthetic speech",
     "evaluate": "train, enrol and score a protocol; -m sweeps",
     "reproduce": "run a table of the thesis, beside its published figures",
+    "report": "turn finished runs into tables and plots",
+    "cache": "show or prune the cache",
+    "check": "list every problem in a corpus and its protocol",
+    "features": "write a corpus's features as Kaldi or HTK files",
     "download": "fetch an open corpus",
 }
 

@@ -24,6 +24,7 @@ class Source(NamedTuple):
     channel: int | None = None  # from 0; by default, the mean of all
     start: float = 0.0  # seconds
     end: float | None = None
+    offset: int | None = None  # for ready-made features: their first byte in the file
 
 
 class Recording(NamedTuple):

@@ -18,6 +18,7 @@ from spkver.recognition.emissions import build_trellis
 from spkver.recognition.phrases import Batch
 
 _SWEEPS = 20
+_ROUNDING = 1e-5  # outweighs float32 error, which centring could turn into a negative scatter
 _LEAST_PRIOR = 1.0  # frames, so that a constant feature cannot be stretched without end
 
 
@@ -78,7 +79,9 @@ def transform_covariances(
         pulls = share.of(statistics.sums) - counts[..., None] * means / 2
         pairs = zip(means, pulls, strict=True)  # one by one: together they would fill the memory
         cross = torch.stack([(mean.T / variances.T[:, None]) @ pull for mean, pull in pairs])
-        scatter = _pooled(products, plan, share)[..., 1:, 1:] - cross - cross.mT
+        scatter = _pooled(products, plan, share)[..., 1:, 1:]
+        scatter.diagonal(dim1=2, dim2=3).mul_(1 + _ROUNDING)
+        scatter -= cross + cross.mT
         scatter += (prior_frames * share.prior(models) / variances.T @ variances).diag_embed()
         free = pad(share.free[..., 1:], (1, 0))
         frames = counts.sum(1) + prior_frames

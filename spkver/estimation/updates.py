@@ -1,6 +1,7 @@
 """The M-steps that move each Gaussian by its own data: Baum-Welch and MAP."""
 
 from collections.abc import Collection
+from dataclasses import replace
 
 import torch
 from torch import Tensor
@@ -24,9 +25,21 @@ def variance_floor(model: Hmm, share: float) -> Tensor:
 
 
 def baum_welch(
-    model: Hmm, statistics: Statistics, floor: Tensor, parameters: Collection[str] = PARAMETERS
+    model: Hmm,
+    statistics: Statistics,
+    floor: Tensor,
+    parameters: Collection[str] = PARAMETERS,
+    fewest_visits: float = 0.0,
 ) -> Hmm:
-    """Maximum-likelihood `parameters`, with variances no lower than `floor` [dim]."""
+    """Maximum-likelihood `parameters`, with variances no lower than `floor` [dim].
+
+    A state that was entered fewer than `fewest_visits` times stays as it was.
+    """
+    if fewest_visits:
+        visits = statistics.counts.sum(2) - statistics.stays
+        statistics = replace(
+            statistics, counts=statistics.counts * (visits > fewest_visits - 0.5)[..., None]
+        )
     return _reestimate(model, statistics, floor, parameters, 0.0, _FEWEST_FRAMES)
 
 

@@ -41,7 +41,7 @@ def logistic_fusion(scores: Tensor, targets: Tensor) -> Fusion:
     Each class gets one imagined error, which keeps the weights finite if the classes are apart.
     """
     scores, targets = _judged(scores, targets)
-    counts = targets.bincount()[targets.long()].double()
+    counts = targets.long().bincount()[targets.long()].double()
     wanted = torch.where(targets, counts + 1, 1) / (counts + 2)
     spread, centre = torch.std_mean(scores, 0)
     spread = spread.clamp(min=1e-12)

@@ -6,11 +6,11 @@ from typing import Any, Self
 
 from spkver.errors import InputError
 from spkver.settings.changes import one_of, updated, within
+from spkver.settings.frontend import EmbeddingSettings, FrontendSettings
 from spkver.settings.inputs import (
     CohortSettings,
     CorpusSettings,
     EnrollmentSettings,
-    FrontendSettings,
     LexiconSettings,
     ProtocolSettings,
 )
@@ -23,12 +23,21 @@ from spkver.settings.methods import (
 )
 
 HMM_SYSTEMS = ("hmm_mllr", "hmm_map", "hmm_mllr_map", "hmm_baum_welch", "hmm_fmllr")
-SYSTEMS = (*HMM_SYSTEMS, "gmm_ubm", "dtw", "fusion")
+SYSTEMS = (*HMM_SYSTEMS, "gmm_ubm", "dtw", "embedding", "fusion")
 NORMALIZATIONS = (
     *("none", "tnorm", "tnorm_phone", "tnorm_state", "phone_average", "state_average"),
     *("znorm", "snorm", "asnorm"),
 )
-METHOD = ("system", "normalization", "frontend", "model", "training", "adaptation", "scoring")
+METHOD = (
+    "system",
+    "normalization",
+    "frontend",
+    "model",
+    "training",
+    "adaptation",
+    "scoring",
+    "embedding",
+)
 """The settings in which the members of a fusion may differ."""
 
 
@@ -59,6 +68,7 @@ class Settings:
     training: TrainingSettings = TrainingSettings()
     adaptation: AdaptationSettings = AdaptationSettings()
     scoring: ScoringSettings = ScoringSettings()
+    embedding: EmbeddingSettings = EmbeddingSettings()
     fusion: FusionSettings = FusionSettings()
 
     def __post_init__(self) -> None:

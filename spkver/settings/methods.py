@@ -46,12 +46,13 @@ class TrainingSettings:
 class AdaptationSettings:
     passes: int = 1
     parameters: tuple[str, ...] | None = None  # by default, all for Baum-Welch and means for MAP
-    tau: float = 20.0  # MAP: the background model's weight, in frames for each Gaussian
+    min_visits: int = 3  # Baum-Welch: to a state, or it stays as it was; as in HTK
+    tau: float = 10.0  # MAP: the background model's weight, in frames for each Gaussian
     classes: int = 2  # MLLR: leaves of the regression tree
     split_silence: bool = False  # the tree's first split parts silence from speech
     transform: str = "full"
-    min_frames: float = 1000.0  # that a class needs for a full transform
-    prior_frames: float = 0.0  # the background model's weight, in frames for each transform
+    min_frames: float = 200.0  # that a class needs for a full transform
+    prior_frames: float = 500.0  # the background model's weight, in frames for each transform
     variances: str = "none"  # MLLR's transform of them: scale (B'HB) or covariance (HSH')
 
     def __post_init__(self) -> None:
@@ -59,6 +60,7 @@ class AdaptationSettings:
         if self.parameters is not None:
             for name in self.parameters or ["[]"]:
                 one_of("adaptation.parameters", name, PARAMETERS)
+        within("adaptation.min_visits", self.min_visits, 0)
         within("adaptation.tau", self.tau, 1e-3, 1e9)
         within("adaptation.classes", self.classes, 1, 256)
         one_of("adaptation.transform", self.transform, TRANSFORMS)

@@ -164,11 +164,12 @@ def _page(name: str, table: Table, cells: list[tuple[Cell, Outcome]], folds: lis
     paragraphs = [
         f"# {re.sub('(?<=[a-z])(?=[0-9])', ' ', name).capitalize()}. {table.title}",
         markdown(f"Measured on {Path(folds[0].corpus.root or '').name} ({protocols}){cohort}."),
-        f"Each cell: ours in percent (95% interval) / the thesis's on {source}. {table.notes}".strip(),
+        f"Each cell: ours in percent (95% interval) / the thesis's on {source}.",
+        table.notes,
         as_markdown([head, *body, *table.others]).rstrip(),
         *(f"Note {number}: {markdown(note)}." for number, note in enumerate(notes, 1)),
     ]
-    return "\n\n".join(paragraphs) + "\n"
+    return "\n\n".join(filter(None, paragraphs)) + "\n"
 
 
 def _pictures(name: str, table: Table, cells: list[tuple[Cell, Outcome]]) -> dict[str, bytes]:

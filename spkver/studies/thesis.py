@@ -151,8 +151,9 @@ TABLES = {
             Cell("GMM", "clean", _mllr() | _UBM),
             Cell("fusion", "clean", _mllr() | _FUSED),
         ],
-        notes="As published, the UBM is trained on the whole evaluation corpus, and the fusion takes"
-        " its statistics from the evaluation's impostors. The clean way uses background speech alone.",
+        notes="As published, the UBM is trained on the whole evaluation corpus, and the fusion"
+        " takes its statistics from the evaluation's impostors. The clean way uses background"
+        " speech alone.",
     ),
     "table9": Table(
         "MLLR from 96 utterances, beside other groups",
@@ -164,7 +165,7 @@ TABLES = {
                 ("mean rank", "mean_rank", None),
             )
         ],
-        notes="The other rows are YOHO figures that the thesis quotes, each under its own protocol.",
+        notes="The other rows are YOHO figures that the thesis quotes, under other protocols.",
         others=(
             ("ITT's CSR", "1.7", "", ""),
             ("ITT's NN", "0.5", "", ""),

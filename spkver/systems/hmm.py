@@ -73,7 +73,9 @@ class HmmSystem(System):
         if plan and options.variances == "scale":
             models = mllr.scale_variances(models, statistics, plan, prior)
         if settings.system == "hmm_baum_welch":
-            models = baum_welch(last or models, statistics, floor, self._parameters)
+            models = baum_welch(
+                last or models, statistics, floor, self._parameters, options.min_visits
+            )
         elif self._parameters:
             models = map_adapt(models, statistics, floor, options.tau, self._parameters)
         if plan and products:

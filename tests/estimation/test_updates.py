@@ -27,7 +27,7 @@ def mixture_case(seed):
         own[0, 0].double().numpy()
         for own in (model.log_weights.exp(), model.means, model.variances)
     )
-    peer = GaussianMixture(4, covariance_type="diag", reg_covar=0, max_iter=1, tol=np.inf)
+    peer = GaussianMixture(4, covariance_type="diag", reg_covar=0, max_iter=1, tol=1e9)
     peer.set_params(
         weights_init=weights / weights.sum(), means_init=means, precisions_init=1 / variances
     )
