@@ -1,6 +1,7 @@
 """Hands the command line to a verb, and turns bad input into one line."""
 
 import sys
+import traceback
 from collections.abc import Sequence
 from importlib import import_module
 
@@ -8,6 +9,14 @@ import spkver
 from spkver.errors import InputError
 
 VERBS = {
+    "enroll": "enrol a speaker from recordings",
+    "verify": "accept or reject a recording as a speaker saying a text",
+    "identify": "find which enrolled speaker is speaking",
+    "speakers": "list or delete enrolled speakers",
+    "prompt": "print random digits to say",
+    "recognize": "print what recordings say",
+    "align": "print when each word of a text was said",
+    "train": "make a model for these verbs from your own corpus",
     "demo": "run the whole job on synthetic speech",
     "evaluate": "train, enrol and score a protocol; -m sweeps",
     "reproduce": "run a table of the thesis, beside its published figures",
@@ -33,6 +42,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
         named = isinstance(error, OSError) and error.filename
         cause = f"{error.filename}: {error.strerror}" if named else error  # type: ignore[union-attr]
         print(f"spkver: {cause}", file=sys.stderr)
+        return 2
+    except Exception:  # Python's own status would be 1, which `verify` gives to a rejection
+        traceback.print_exc()
         return 2
     except KeyboardInterrupt:
         return 130

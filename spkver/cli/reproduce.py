@@ -9,7 +9,7 @@ from spkver.settings import Settings
 from spkver.settings.changes import differences
 from spkver.studies.thesis import TABLES
 
-_NAMES = (*TABLES, "all")
+_NAMES = (*TABLES, "all", "opw_table1", "opw_table2")
 
 
 def main(arguments: Sequence[str]) -> None:
@@ -24,9 +24,10 @@ def main(arguments: Sequence[str]) -> None:
 
 
 def _job(name: str, settings: Settings) -> None:
+    from spkver.studies.opw import reproduce_opw
     from spkver.studies.reproduction import reproduce, tables_for
 
     changes = differences(settings, Settings())
     for own in tables_for(changes) if name == "all" else [name]:
-        print(reproduce(own, changes), flush=True)
+        print((reproduce if own in TABLES else reproduce_opw)(own, changes), flush=True)
     print(f"Written to {settings.out}")

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import soundfile
 
+from spkver.data.distortion import distorted
 from spkver.errors import InputError
 
 LONGEST_SECONDS = 300
@@ -25,6 +26,7 @@ class Source(NamedTuple):
     start: float = 0.0  # seconds
     end: float | None = None
     offset: int | None = None  # for ready-made features: their first byte in the file
+    distortion: int | None = None  # the seed of a simulated channel to hear it through
 
 
 class Recording(NamedTuple):
@@ -42,7 +44,10 @@ def read_audio(source: Source | Path | str) -> Recording:
         raise InputError(f"{source.path}: has no channel {(source.channel or 0) + 1}")
     mono = source.channel is not None or samples.shape[1] == 1
     samples = samples[:, source.channel or 0] if mono else samples.mean(1)
-    return checked(Recording(source.path, samples, rate))
+    recording = checked(Recording(source.path, samples, rate))
+    if source.distortion is None:
+        return recording
+    return recording._replace(samples=distorted(samples, rate, source.distortion))
 
 
 def checked(recording: Recording) -> Recording:

@@ -13,16 +13,22 @@ def audible(samples: np.ndarray, rate: int) -> np.ndarray:
 
     No microphone records exact zeros, so they lie far from every Gaussian and would swamp a score.
     """
-    samples = _without_dropouts(samples, max(2, round(rate * _DROPOUT_SECONDS)))
+    if len(dropouts := _dropouts(samples, rate)):
+        samples = np.delete(samples, dropouts)
     return samples[:0] if _is_silent(samples, max(1, round(rate * _BLOCK_SECONDS))) else samples
 
 
-def _without_dropouts(samples: np.ndarray, shortest: int) -> np.ndarray:
-    zeros = np.flatnonzero(samples == 0)
+def kept_samples(samples: np.ndarray, rate: int) -> np.ndarray:
+    """Where each sample that is not digital silence lay."""
+    return np.delete(np.arange(len(samples)), _dropouts(samples, rate))
+
+
+def _dropouts(samples: np.ndarray, rate: int) -> np.ndarray:
+    shortest, zeros = max(2, round(rate * _DROPOUT_SECONDS)), np.flatnonzero(samples == 0)
     if not (zeros[shortest - 1 :] - zeros[: 1 - shortest] == shortest - 1).any():
-        return samples
+        return zeros[:0]
     run = np.cumsum(np.diff(zeros, prepend=zeros[0]) > 1)
-    return np.delete(samples, zeros[np.bincount(run)[run] >= shortest])
+    return zeros[np.bincount(run)[run] >= shortest]
 
 
 def _is_silent(samples: np.ndarray, block: int) -> bool:

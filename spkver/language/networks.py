@@ -16,6 +16,7 @@ EDGE = -1
 """In a link, the start or the end of the phrase."""
 
 _LOG_HALF = log(0.5)
+_LOG_SKIP = log(0.2)
 
 
 class Network(NamedTuple):
@@ -24,6 +25,7 @@ class Network(NamedTuple):
     chains: list[tuple[int, ...]]  # pdfs
     links: list[tuple[int, int, float]]  # from, to, log weight
     words: Sequence[str] = ()  # what each chain says; nothing for a pause
+    skips: bool = False  # whether a state inside a chain may be stepped over
 
     @property
     def states(self) -> int:
@@ -64,7 +66,7 @@ def grammar_network(
             links += [(pauses[node], start, weight) for start, weight in starts]
             starts = [(start, weight + _LOG_HALF) for start, weight in [*starts, (pauses[node], 0)]]
         links += [(end, start, weight) for end in arriving[node] for start, weight in starts]
-    return Network(chains, links, words)
+    return Network(chains, [link for link in links if link[:2] != (EDGE, EDGE)], words)
 
 
 def compile_graphs(networks: Sequence[Network]) -> Graphs:
@@ -92,6 +94,10 @@ def compile_graphs(networks: Sequence[Network]) -> Graphs:
     between, within = (source != EDGE) & (target != EDGE), np.delete(places, lengths.cumsum() - 1)
     sources, targets = np.r_[within, leaving[between]], np.r_[within + 1, entering[between]]
     weights = np.r_[np.zeros(len(within)), weight[between]]
+    if networks[0].skips:
+        skipping = np.intersect1d(within, within - 1)
+        sources, targets = np.r_[sources, skipping], np.r_[targets, skipping + 2]
+        weights = np.r_[weights, np.full(len(skipping), _LOG_SKIP)]
     incoming = _arc_table(targets, sources, weights, real.shape)
     outgoing = _arc_table(sources, targets, weights, real.shape)
     return Graphs(*map(torch.from_numpy, (pdfs, log_initial, log_final, *incoming, *outgoing)))

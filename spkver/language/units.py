@@ -1,11 +1,15 @@
 """What an HMM models, and which pdfs each word is spelled with."""
 
+from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 
-from spkver.language.grammars import prompt_grammar
+from spkver.language.grammars import Grammar, prompt_grammar
 from spkver.language.lexicon import SILENCE, Lexicon, Prompt
 from spkver.language.networks import EDGE, Network, grammar_network
+from spkver.language.vocabulary import rivals
 from spkver.storage import storable
 
 STATES_PER_PHONE = 3
@@ -34,16 +38,36 @@ class Units:
     @property
     def silent(self) -> list[int]:
         """The pdfs that are not speech."""
-        return [pdf for pdf, (name, _) in enumerate(self.labels) if name == SILENCE]
+        return list(self._pause)
+
+    def knows(self, word: str) -> bool:
+        return word in self.lexicon
+
+    def rivals(self, prompt: Prompt) -> tuple[str, ...]:
+        """The words that might have been said instead of a prompt's."""
+        return tuple(filter(self.knows, rivals(self.lexicon, prompt)))
+
+    @cached_property
+    def pieces(self) -> dict[str, list[tuple[int, ...]]]:
+        """The pdfs of each unit of speech, in each form that the lexicon's words give it."""
+        forms = defaultdict(set)
+        for word in filter(self.knows, self.lexicon.entries):
+            for pdfs in self.spell(word):
+                starts = [i for i, pdf in enumerate(pdfs) if self.labels[pdf][1] == 0]
+                for first, stop in pairwise([*starts, len(pdfs)]):
+                    forms[self.labels[pdfs[first]][0]].add(pdfs[first:stop])
+        return {name: sorted(own) for name, own in forms.items() if name != SILENCE}
 
     def network(self, prompt: Prompt) -> Network:
         """The words in order, each in any pronunciation, with optional silence around each."""
-        grammar = prompt_grammar(prompt, self.lexicon)
-        return grammar_network(grammar, self._spellings.__getitem__, self._pause)
+        return self.build(prompt_grammar(prompt, self.lexicon))
+
+    def build(self, grammar: Grammar, spell: Callable | None = None) -> Network:
+        return grammar_network(grammar, spell or self._spellings.__getitem__, self._pause)
 
     @cached_property
     def _pause(self) -> tuple[int, ...]:
-        return tuple(self.silent)
+        return tuple(pdf for pdf, (name, _) in enumerate(self.labels) if name == SILENCE)
 
     @cached_property
     def _spellings(self) -> dict[str, list[tuple[int, ...]]]:

@@ -10,12 +10,14 @@ from time import perf_counter
 from typing import Any
 
 import spkver
+from spkver.errors import InputError
 from spkver.evaluation.confidence import Key, interval
 from spkver.evaluation.metrics import Roc, summary
 from spkver.files import FAILURE, write_bytes, write_json
+from spkver.pipeline.breakdown import breakdowns
 from spkver.pipeline.experiment import Experiment
 from spkver.pipeline.workspace import workspace
-from spkver.scoring.trials import REJECTED
+from spkver.scoring.trials import REJECTED, WRONG_TEXT
 from spkver.settings import CacheSettings, Settings
 
 
@@ -49,10 +51,16 @@ def _outcome(experiment: Experiment) -> tuple[str, dict[str, bytes]]:
     """The figures as JSON, and the other files by name."""
     from spkver.evaluation.plots import det_picture, roc_picture  # slow, and seldom needed twice
 
-    trials = experiment.task.protocol.trials
+    task, text = experiment.task, experiment.settings.text
+    trials = task.protocol.trials
     scores, report = experiment.scores(trials)
-    scores, speakers = scores.round(decimals=6), experiment.task.speakers_of(trials)
-    key = Key.of([trial.target for trial in trials], speakers)
+    scores, speakers = scores.round(decimals=6), task.speakers_of(trials)
+    if any(trial.prompt for trial in trials) if text.check is None else text.check:
+        said = experiment.shortfalls(trials) <= text.threshold
+        scores = scores.where(said | (scores == REJECTED), WRONG_TEXT)
+    key = Key.of([trial.target and task.said(trial) for trial in trials], speakers)
+    if not key.targets.any():
+        raise InputError("no target trial has the prompt that its utterance says")
     kinds = {"target": key.targets, "nontarget": ~key.targets}
     figures = {
         **summary(scores, key.targets),
@@ -61,6 +69,7 @@ def _outcome(experiment: Experiment) -> tuple[str, dict[str, bytes]]:
         "rejected_trials": {
             name: int((scores[own] == REJECTED).sum()) for name, own in kinds.items()
         },
+        **breakdowns(task, scores, key.targets),
         **report,
     }
     if experiment.settings.identify:
@@ -70,7 +79,9 @@ def _outcome(experiment: Experiment) -> tuple[str, dict[str, bytes]]:
     rows = list(zip(trials, scores.tolist(), speakers, key.targets.tolist(), strict=True))
     labels = {True: "target", False: "nontarget"}
     return json.dumps(figures), {
-        "scores.txt": "".join(f"{t[0]} {t[1]} {score:.6f}\n" for t, score, _, _ in rows).encode(),
+        "scores.txt": "".join(
+            f"{t[0]} {t[1]} {score:.6f} {t.prompt}".rstrip() + "\n" for t, score, _, _ in rows
+        ).encode(),
         "key.txt": "".join(
             f"{t[0]} {t[1]} {labels[own]} {a} {b}\n" for t, _, (a, b), own in rows
         ).encode(),
@@ -104,6 +115,10 @@ def describe(results: dict[str, Any]) -> str:
         "Cllr": f"{results['cllr']:.3f} ({results['min_cllr']:.3f} at best)",
         "identification": found
         and "{:.2f}% wrong, mean rank {:.2f}, open-set EER {:.2f}%".format(*found.values()),
+        "EER by gender": ", ".join(
+            f"{own['eer']:.2f}% {g}" for g, own in results["by_gender"].items()
+        ),
+        **{kind: _of_kind(own) for kind, own in results["by_kind"].items()},
         "trials": _counts(results["trials"]),
         "rejected unheard": _counts(results["rejected_trials"]),
         "failed alignments": _counts(results["failed_alignments"]),
@@ -113,7 +128,14 @@ def describe(results: dict[str, Any]) -> str:
         "seconds": ", ".join(f"{own:.1f} {stage}" for stage, own in results["seconds"].items()),
         "written to": config["out"],
     }
-    return "\n".join(f"{name:<18} {value}" for name, value in rows.items() if value)
+    return "\n".join(f"{name:<20} {value}" for name, value in rows.items() if value)
+
+
+def _of_kind(figures: dict[str, Any]) -> str:
+    against = f"; EER {figures['eer']:.2f}% against the first kind" if "eer" in figures else ""
+    return (
+        f"{figures['trials']:,} trials, {figures['text_passed']:.2f}% pass the text check{against}"
+    )
 
 
 def _counts(counts: dict[str, int]) -> str:

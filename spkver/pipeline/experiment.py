@@ -7,12 +7,14 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from spkver.data.augmentation import augmented
 from spkver.data.development import development_folds
-from spkver.data.protocol import Trial
+from spkver.data.protocol import Protocol, Trial
 from spkver.evaluation.identification import identification
 from spkver.pipeline.stages import Stages
 from spkver.pipeline.workspace import Workspace
 from spkver.scoring.fusion import Fusion, logistic_fusion, sum_fusion
+from spkver.scoring.text import text_shortfalls
 from spkver.scoring.trials import closed
 from spkver.settings import Settings
 
@@ -20,7 +22,13 @@ from spkver.settings import Settings
 class Experiment:
     def __init__(self, space: Workspace, settings: Settings) -> None:
         self.space, self.task, self.settings = space, space.task, settings
-        self.members = [Stages(space, self.task.protocol, own) for own in settings.members()]
+        self.members = [self.stages(own) for own in settings.members()]
+
+    def stages(self, settings: Settings, protocol: Protocol | None = None) -> Stages:
+        """A single system, by default on the task's own protocol."""
+        return Stages(
+            self.space, augmented(protocol or self.task.protocol, settings.augmentation), settings
+        )
 
     def scores(self, trials: list[Trial]) -> tuple[Tensor, dict[str, Any]]:
         """Scores [trials], and a report of what was estimated."""
@@ -32,12 +40,30 @@ class Experiment:
             "fusion": weights
         }
 
+    def shortfalls(self, trials: list[Trial]) -> Tensor:
+        """How far each trial's prompt is from what was said, in nats; NaN if it cannot be heard."""
+        listener, cache = (
+            self.stages(self.settings.listener()),
+            self.space.cache,
+        )
+        penalty = self.settings.text.word_penalty
+
+        def compute() -> Tensor:
+            units = listener.system.background.units
+            return text_shortfalls(listener.clients.models, units, *listener.tests(trials), penalty)
+
+        with cache.timed("text"):
+            claims = repr([(model, name, prompt) for model, name, _, prompt in trials])
+            return cache.fetch(
+                "scores", (self.space, claims, listener.settings, penalty), compute
+            ).cpu()
+
     @cached_property
     def development(self) -> tuple[Tensor, Tensor]:
         """Scores [trials, members] and labels of background speakers, by models that lack them."""
         folds = development_folds(self.task.protocol, self.task.corpus, self.settings.fusion.folds)
         columns = [
-            torch.cat([Stages(self.space, fold, own).scores(fold.trials)[0] for fold in folds])
+            torch.cat([self.stages(own, fold).scores(fold.trials)[0] for fold in folds])
             for own in self.settings.members()
         ]
         targets = torch.tensor([trial.target for fold in folds for trial in fold.trials])

@@ -1,10 +1,13 @@
 """What an experiment is about: corpora, lexicon and protocol, read and checked."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from random import Random
 
 from spkver.cache import stamp
+from spkver.data.augmentation import WithCopies
 from spkver.data.corpus import Corpus
 from spkver.data.designs import generate
 from spkver.data.development import with_cohort
@@ -12,6 +15,7 @@ from spkver.data.layouts import read_corpus
 from spkver.data.protocol import Protocol, Trial, read_background, utterances_of
 from spkver.errors import InputError
 from spkver.language.lexicon import Lexicon, Prompt
+from spkver.language.vocabulary import rivals
 from spkver.settings import CorpusSettings, Settings
 from spkver.storage import digest
 
@@ -55,14 +59,50 @@ class Task:
         )
         if not settings.protocol.allow_overlap:
             protocol.check_disjoint(corpus)
-        return cls.of(corpus, lexicon.configured(settings.lexicon), protocol)
+        task = cls.of(corpus, lexicon.configured(settings.lexicon), protocol)
+        return (
+            task.with_wrong_text(settings.text.wrong, settings.seed)
+            if settings.text.wrong
+            else task
+        )
 
     @classmethod
     def of(cls, corpus: Corpus, lexicon: Lexicon, protocol: Protocol) -> "Task":
         named = {t.prompt: f"a trial of {t.utterance}" for t in protocol.trials if t.prompt}
         named |= {corpus.utterances[name].text: name for name in _used(protocol)}
         prompts = lexicon.prompts((name, text) for text, name in named.items())
+        corpus = replace(corpus, utterances=WithCopies(corpus.utterances))
         return cls(corpus, lexicon.trimmed(prompts.values()), protocol, prompts)
+
+    def with_wrong_text(self, kind: str, seed: int) -> "Task":
+        """With each trial again under another prompt: a `random` one, or `one_word` changed."""
+        rng, wrong = Random(seed), {}
+        for name in self.protocol.tests:
+            said = self.prompt(name)
+            words, asked = rivals(self.lexicon, said), list(said)
+            if len({str(self.lexicon.pronunciations(word)) for word in words}) < 2:
+                raise InputError("text.wrong needs a lexicon of two words or more")
+            while self._sounds_like(asked, said):
+                asked = list(said)
+                for place in range(len(said)) if kind == "random" else [rng.randrange(len(said))]:
+                    asked[place] = rng.choice(words)
+            wrong[name] = " ".join(asked)
+        trials = self.protocol.trials
+        trials = [*trials, *(trial._replace(prompt=wrong[trial.utterance]) for trial in trials)]
+        return Task.of(self.corpus, self.lexicon, replace(self.protocol, trials=trials))
+
+    def said(self, trial: Trial) -> bool:
+        """Whether the trial's prompt is what its utterance says; for measuring only."""
+        return not trial.prompt or self._sounds_like(
+            self.prompts[trial.prompt], self.prompt(trial.utterance)
+        )
+
+    def _sounds_like(self, one: Sequence[str], other: Sequence[str]) -> bool:
+        spell = self.lexicon.pronunciations
+        pairs = zip(one, other, strict=False)
+        return len(one) == len(other) and all(
+            any(p in spell(b) for p in spell(a)) for a, b in pairs
+        )
 
     @cached_property
     def utterances(self) -> list[str]:
@@ -148,4 +188,6 @@ def _state_of_files(settings: Settings, evaluating: bool) -> str | None:
         ]
     groups = ("corpus", "background", "protocol", "enrollment", "cohort", "lexicon", "seed")
     stamps = [stamp(path.absolute()) for path in paths if path.exists()]
-    return repr((stamps, [getattr(settings, name) for name in groups], evaluating))
+    return repr(
+        (stamps, [getattr(settings, name) for name in groups], settings.text.wrong, evaluating)
+    )

@@ -13,6 +13,9 @@ from spkver.batching import budget, slices, spans, starts_of
 REJECTED = -1000.0
 """The score of a trial that cannot be judged. Every other score is higher."""
 
+WRONG_TEXT = REJECTED + 0.5
+"""The score of a trial whose prompt was not said."""
+
 
 @dataclass(frozen=True)
 class Trials:

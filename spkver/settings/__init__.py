@@ -16,9 +16,11 @@ from spkver.settings.inputs import (
 )
 from spkver.settings.methods import (
     AdaptationSettings,
+    AugmentationSettings,
     FusionSettings,
     ModelSettings,
     ScoringSettings,
+    TextSettings,
     TrainingSettings,
 )
 
@@ -34,6 +36,7 @@ METHOD = (
     "frontend",
     "model",
     "training",
+    "augmentation",
     "adaptation",
     "scoring",
     "embedding",
@@ -66,9 +69,11 @@ class Settings:
     frontend: FrontendSettings = FrontendSettings()
     model: ModelSettings = ModelSettings()
     training: TrainingSettings = TrainingSettings()
+    augmentation: AugmentationSettings = AugmentationSettings()
     adaptation: AdaptationSettings = AdaptationSettings()
     scoring: ScoringSettings = ScoringSettings()
     embedding: EmbeddingSettings = EmbeddingSettings()
+    text: TextSettings = TextSettings()
     fusion: FusionSettings = FusionSettings()
 
     def __post_init__(self) -> None:
@@ -102,6 +107,17 @@ class Settings:
         if self.system != "fusion":
             return [self.updated({"model.gaussians": self.gaussians})]
         return [self._member(own) for own in self.fusion.members]
+
+    def listener(self) -> "Settings":
+        """The system that checks what was said. It shares the HMMs of this one, if it has any."""
+        own = Settings(seed=self.seed, training=self.training, cohort=self.cohort)
+        if self.system in ("gmm_ubm", "embedding"):
+            own = own.updated({"frontend.sample_rate": self.frontend.sample_rate})
+        else:
+            own = replace(
+                own, frontend=self.frontend, model=self.model, augmentation=self.augmentation
+            )
+        return replace(own, system="hmm_mllr_map").members()[0]
 
     def _member(self, member: Any) -> "Settings":
         """What only an HMM can take, its size and normalisation by unit, passes only to HMMs."""

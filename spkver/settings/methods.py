@@ -16,13 +16,14 @@ class ModelSettings:
     variance_floor: float = 0.01  # as a share of the variance of all frames
     units: str = "phones"
     tied_states: int = 300  # triphones: the most that the decision tree may make
+    semicontinuous: bool = False  # states share codebooks; for recognition only
     by_gender: bool = False  # train half of the UBM on each gender, and merge them
 
     def __post_init__(self) -> None:
         within("model.gaussians", self.gaussians, 1, 4096)
         within("model.frames_per_gaussian", self.frames_per_gaussian, 1)
         within("model.variance_floor", self.variance_floor, 1e-6, 1)
-        one_of("model.units", self.units, ("phones", "triphones"))
+        one_of("model.units", self.units, ("phones", "triphones", "words", "half_digits"))
         within("model.tied_states", self.tied_states, 1, 20000)
 
 
@@ -40,6 +41,16 @@ class TrainingSettings:
         within("training.beam", self.beam, 0)
         within("training.devices", self.devices, 1, 64)
         one_of("training.logger", self.logger, ("csv", "tensorboard"))
+
+
+@dataclass(frozen=True)
+class AugmentationSettings:
+    background: int = 0  # copies of each utterance, each through a simulated channel
+    enrollment: int = 0
+
+    def __post_init__(self) -> None:
+        within("augmentation.background", self.background, 0, 100)
+        within("augmentation.enrollment", self.enrollment, 0, 100)
 
 
 @dataclass(frozen=True)
@@ -78,6 +89,34 @@ class ScoringSettings:
     def __post_init__(self) -> None:
         within("scoring.beam", self.beam, 0)
         within("scoring.top_gaussians", self.top_gaussians, 1)
+
+
+@dataclass(frozen=True)
+class TextSettings:
+    check: bool | None = None  # that the prompt was said; by default, if any trial has its own
+    threshold: float = 60.0  # nats by which other words may fit better than the prompt's
+    word_penalty: float = 40.0  # keeps noises from being taken for words
+    wrong: str | None = None  # also try each trial with another prompt: random, or one_word
+
+    def __post_init__(self) -> None:
+        within("text.threshold", self.threshold, 0)
+        within("text.word_penalty", self.word_penalty, 0, 1e4)
+        one_of("text.wrong", self.wrong, ("random", "one_word"))
+
+
+@dataclass(frozen=True)
+class DecodingSettings:
+    grammar: str = "digits"
+    language_weight: float = 1.0
+    insertion_penalty: float = 20.0  # nats for each word
+    opw: float = 1.0  # the weight of the emissions
+    beam: float = 250.0
+
+    def __post_init__(self) -> None:
+        within("the language weight", self.language_weight, 0, 1e4)
+        within("the insertion penalty", self.insertion_penalty, -1e4, 1e4)
+        within("the observation weight", self.opw, 1e-3, 1e3)
+        within("the beam", self.beam, 1)
 
 
 @dataclass(frozen=True)

@@ -78,12 +78,17 @@ def reproduce(name: str, changes: Mapping[str, Any]) -> str:
     return page
 
 
+def pooled_folds(base: Settings) -> list[Settings]:
+    """Settings for each folder of `protocol.dir=A,B`."""
+    folder = base.protocol.dir
+    folders = [folder] if not folder or Path(folder).exists() else folder.split(",")
+    return [base.updated({"protocol.dir": own}) for own in folders]
+
+
 def _folds(base: Settings, table: Table) -> list[Settings]:
     """With no protocol, folders that are not Kaldi's are taken for YOHO and TIMIT."""
-    folder = base.protocol.dir
-    if folder or base.protocol.name:
-        folders = [folder] if not folder or Path(folder).exists() else folder.split(",")
-        folds = [base.updated({"protocol.dir": own}) for own in folders]
+    if base.protocol.dir or base.protocol.name:
+        folds = pooled_folds(base)
     else:
         changes = {"protocol.name": table.protocol}
         for group, layout in (("corpus", "yoho"), ("background", "timit")):

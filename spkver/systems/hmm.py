@@ -9,6 +9,7 @@ from torch import Tensor
 
 from spkver.batching import budget, slices
 from spkver.cache import Cache
+from spkver.errors import InputError
 from spkver.estimation import mllr
 from spkver.estimation.feature_transforms import (
     constrained_mllr,
@@ -27,15 +28,19 @@ from spkver.scoring.trials import Trials, UnitScores
 from spkver.settings import Settings
 from spkver.settings.methods import PARAMETERS
 from spkver.systems.base import Speakers, Speech, System
+from spkver.systems.semicontinuous import train_semicontinuous
 from spkver.systems.training import train_hmm
 
 
 class HmmSystem(System):
     @staticmethod
     def train(speech: Speech, settings: Settings, cache: Cache) -> Background:
-        return train_hmm(speech.phrases, speech.lexicon, settings, cache)
+        train = train_semicontinuous if settings.model.semicontinuous else train_hmm
+        return train(speech.phrases, speech.lexicon, settings, cache)
 
     def enroll(self, phrases: Phrases, speakers: Tensor) -> Speakers:
+        if self.settings.model.semicontinuous:
+            raise InputError("model.semicontinuous is for recognition; it cannot be adapted")
         model, tree = self.background.model, self._tree
         cubes = (len(tree.leaves) if self._moves_frames else 1) if tree else 0
         cost = 2 * max(model.means.numel(), cubes * model.means.shape[3] ** 3)

@@ -11,14 +11,18 @@ from spkver.estimation.tying import tie_states
 from spkver.estimation.updates import variance_floor
 from spkver.language.lexicon import Lexicon
 from spkver.language.units import OneState, Phones
+from spkver.language.word_units import HalfDigits, Words
 from spkver.models.background import Background
 from spkver.recognition.phrases import Phrases
 from spkver.settings import Settings
 
 
 def train_hmm(phrases: Phrases, lexicon: Lexicon, settings: Settings, cache: Cache) -> Background:
-    """Monophones from a flat start, or triphones from those."""
+    """From a flat start; triphones by way of monophones."""
     start = Background(None, Phones.of(lexicon), [])
+    if kind := {"words": Words, "half_digits": HalfDigits}.get(settings.model.units):
+        vocabulary = sorted({word for prompt in phrases.prompts for word in prompt})
+        start = Background(None, kind(lexicon, tuple(vocabulary)), [])
     if settings.model.units == "triphones":
         model, units, _ = grow(phrases, start, settings.updated({"model.gaussians": 1}), cache)
         floor, states = (

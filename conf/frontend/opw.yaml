@@ -1,0 +1,5 @@
+# For the semi-continuous HMM: 30 ms windows; cepstra and energy, with two orders of deltas.
+window_ms: 30.0
+cepstra: 12
+energy: log
+deltas: 2

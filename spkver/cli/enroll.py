@@ -1,0 +1,25 @@
+"""Enrol a speaker from recordings of known text. Six phrases of six digits do well."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from spkver.cli.everyday import store_parser, verifier_of
+
+
+def main(arguments: Sequence[str]) -> None:
+    parser = store_parser("enroll", __doc__)
+    parser.add_argument("name")
+    parser.add_argument("files", nargs="+", type=Path)
+    parser.add_argument(
+        "--text", action="append", required=True, help="once, or once for each file"
+    )
+    existing = parser.add_mutually_exclusive_group()
+    existing.add_argument("--add", action="store_true", help="add to an enrolled speaker")
+    existing.add_argument("--overwrite", action="store_true", help="replace an enrolled speaker")
+    options = parser.parse_intermixed_args(arguments)
+    count = verifier_of(options).enroll(
+        options.name, options.files, options.text, add=options.add, overwrite=options.overwrite
+    )
+    print(
+        f"{options.name} is enrolled in {options.store} from {count} recording{'s' * (count > 1)}"
+    )

@@ -1,0 +1,68 @@
+"""What the everyday verbs share."""
+
+import json
+from argparse import Namespace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from spkver.cli.arguments import Parser
+
+if TYPE_CHECKING:
+    from spkver.systems.verifier import Decision, Verifier
+
+
+def model_parser(verb: str, description: str | None) -> Parser:
+    parser = Parser(verb, description)
+    parser.add_argument(
+        "--model", type=Path, help="a file from `spkver train`; by default, English"
+    )
+    parser.add_argument("--device", default="cpu", help="cpu, cuda or cuda:N")
+    return parser
+
+
+def add_reading(parser: Parser) -> None:
+    parser.add_argument("--digit-by-digit", action="store_true", help='read 26 as "two six"')
+
+
+def store_parser(verb: str, description: str | None) -> Parser:
+    parser = model_parser(verb, description)
+    parser.add_argument("--store", type=Path, required=True, help="the folder of enrolled speakers")
+    add_reading(parser)
+    return parser
+
+
+def add_trial(parser: Parser) -> None:
+    parser.add_argument("file", type=Path)
+    parser.add_argument("--text", required=True, help="what the speaker was asked to say")
+    parser.add_argument(
+        "--false-accepts",
+        type=float,
+        default=1.0,
+        metavar="PERCENT",
+        help="the share of impostors to let pass; by default 1",
+    )
+    parser.add_argument("--json", action="store_true")
+
+
+def verifier_of(options: Namespace) -> "Verifier":
+    from spkver.systems.verifier import Verifier  # late, to keep --help quick
+
+    rate = getattr(options, "false_accepts", 1.0)
+    return Verifier(options.store, options.model, rate, options.digit_by_digit, options.device)
+
+
+def described(decision: "Decision") -> str:
+    lines = [f"{'ACCEPT' if decision else 'REJECT'} {decision.name}: {decision.reason}"]
+    if decision.llr is not None:
+        lines.append(
+            f"log-likelihood ratio {decision.llr:+.2f} (threshold {decision.threshold:+.2f})"
+        )
+        verdict = "passed" if decision.text_ok else "failed"
+        lines.append(
+            f"text check {verdict} (other words fit better by {decision.text_shortfall:.0f} nats)"
+        )
+    return "\n".join(lines)
+
+
+def print_json(value: Any) -> None:
+    print(json.dumps(value, ensure_ascii=False, allow_nan=False))

@@ -1,0 +1,21 @@
+"""Which enrolled speaker is this? Exits 0 if one is accepted, 1 if none is and 2 on an error."""
+
+from collections.abc import Sequence
+
+from spkver.cli.everyday import add_trial, described, print_json, store_parser, verifier_of
+
+_SHOWN = 5
+
+
+def main(arguments: Sequence[str]) -> int:
+    parser = store_parser("identify", __doc__)
+    add_trial(parser)
+    options = parser.parse_args(arguments)
+    best, *others = decisions = verifier_of(options).identify(options.file, options.text)
+    if options.json:
+        print_json([decision._asdict() for decision in decisions])
+    else:
+        print(described(best))
+        for other in others[: _SHOWN * (best.llr is not None)]:
+            print(f"then {other.name}: {other.llr:+.2f}")
+    return 0 if best else 1

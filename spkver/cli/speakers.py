@@ -1,0 +1,23 @@
+"""List the speakers of a store, or delete one."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from spkver.cli.arguments import Parser
+from spkver.errors import InputError
+
+
+def main(arguments: Sequence[str]) -> None:
+    parser = Parser("speakers", __doc__)
+    parser.add_argument("--store", type=Path, required=True)
+    parser.add_argument("--delete", metavar="NAME")
+    options = parser.parse_args(arguments)
+    if not options.store.is_dir():
+        raise InputError(f"{options.store}: no such store")
+    from spkver.systems.verifier import Verifier
+
+    verifier = Verifier(options.store)
+    if options.delete is not None:
+        verifier.delete(options.delete)
+    else:
+        print(*verifier.speakers(), sep="\n", end="\n" * bool(verifier.speakers()))

@@ -1,0 +1,31 @@
+"""Is this the named speaker, saying the text? Exits 0 to accept, 1 to reject and 2 on an error."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from spkver.cli.everyday import add_trial, described, print_json, store_parser, verifier_of
+from spkver.files import write_bytes
+
+
+def main(arguments: Sequence[str]) -> int:
+    parser = store_parser("verify", __doc__)
+    parser.add_argument("name")
+    add_trial(parser)
+    parser.add_argument(
+        "--plot", type=Path, help="a PNG of the alignment and each phone's evidence"
+    )
+    options = parser.parse_args(arguments)
+    if options.plot and options.plot.suffix.lower() != ".png":
+        parser.error("--plot takes the name of a .png file")
+    verifier = verifier_of(options)
+    decision = verifier.verify(options.name, options.file, options.text)
+    if options.plot:
+        from spkver.data.audio import read_audio
+        from spkver.systems.explanation import evidence_picture
+
+        evidence = verifier.evidence(options.name, options.file, options.text)
+        write_bytes(
+            options.plot, evidence_picture(read_audio(options.file), evidence, described(decision))
+        )
+    print_json(decision._asdict()) if options.json else print(described(decision))
+    return 0 if decision else 1

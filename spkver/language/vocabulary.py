@@ -1,0 +1,46 @@
+"""Grammars by name, and the words that could be mistaken for a prompt's."""
+
+from dataclasses import replace
+
+from spkver.errors import InputError
+from spkver.language.grammars import MOST_ARCS, Grammar, loop, one_of, sequence
+from spkver.language.lexicon import Lexicon, Prompt
+
+GRAMMARS = "digits, digits:N, pairs, words:A,B,... or phones"
+_FEW = 12  # a lexicon this small is taken for the digits of a language whose numerals we lack
+
+
+def digits(lexicon: Lexicon) -> list[str]:
+    known = [word for word in (*lexicon.digits, "oh") if word in lexicon.entries]
+    return known or (list(lexicon.entries) if len(lexicon.entries) <= _FEW else [])
+
+
+def rivals(lexicon: Lexicon, prompt: Prompt) -> tuple[str, ...]:
+    """The narrowest of these that holds the prompt: digits, number words, the lexicon."""
+    single = digits(lexicon)
+    if set(prompt) <= set(single):
+        return tuple(single)
+    numbers = list(dict.fromkeys([*single, *(word for own in _numbers(lexicon) for word in own)]))
+    if set(prompt) <= set(numbers):
+        return tuple(numbers)
+    return tuple(dict.fromkeys([*list(lexicon.entries)[: MOST_ARCS - len(prompt)], *prompt]))
+
+
+def named_grammar(name: str, lexicon: Lexicon) -> Grammar:
+    """Any of `GRAMMARS` but the last, which is not made of words."""
+    kind, _, detail = name.partition(":")
+    if kind == "words" and detail:
+        texts = (("the grammar", text) for text in detail.split(","))
+        return one_of(list(dict.fromkeys(lexicon.prompts(texts).values())))
+    if name == "pairs" and (numbers := _numbers(lexicon)):
+        return one_of(numbers, 3)
+    if kind == "digits" and (name == kind or detail.isdecimal()) and digits(lexicon):
+        return sequence(digits(lexicon), int(detail)) if detail else loop(digits(lexicon))
+    raise InputError(f"no grammar '{name}' in this model's words; choose from {GRAMMARS}")
+
+
+def _numbers(lexicon: Lexicon) -> list[Prompt]:
+    """The readings of 00 to 99 that the lexicon has."""
+    whole = replace(lexicon, digit_by_digit=False)
+    readings = (whole.words(f"{number:02}") for number in range(100))
+    return [own for own in readings if all(word in lexicon for word in own)]

@@ -1,0 +1,79 @@
+"""Training a model that users can enrol and verify with."""
+
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+from spkver.errors import InputError
+from spkver.language.lexicon import Lexicon
+from spkver.models.background import Background
+from spkver.pipeline.experiment import Experiment
+from spkver.pipeline.stages import Stages
+from spkver.pipeline.task import Task
+from spkver.pipeline.workspace import workspace
+from spkver.settings import METHOD, Settings
+from spkver.storage import digest
+from spkver.systems import stored
+from spkver.systems.stored import Model, Part
+
+_FROM_STATISTICS = ("hmm_mllr", "hmm_map", "hmm_mllr_map", "hmm_baum_welch", "gmm_ubm")
+
+
+def train(settings: Settings) -> Path:
+    """Train on a corpus, or on its protocol's background list; returns `out/model.safetensors`."""
+    settings, verifies = replace(settings, calibrate=True), not settings.model.semicontinuous
+    for member in settings.members() * verifies:
+        _check_storable(member)
+    with workspace(settings, Task.read(settings, evaluating=False)) as space:
+        experiment = Experiment(space, settings)
+        listener = _part(experiment.stages(settings.listener()))
+        text = {"threshold": settings.text.threshold, "word_penalty": settings.text.word_penalty}
+        model = Model("", listener, [], None, None, text)
+        if verifies and experiment.fusion:
+            scores, targets = experiment.development
+            impostors = experiment.fusion(scores[~targets])
+            model = model._replace(
+                members=[_part(member) for member in experiment.members],
+                fusion=experiment.fusion,
+                impostors=impostors[impostors.isfinite()].sort().values.float(),
+            )
+        path = Path(settings.out, "model.safetensors")
+        stored.save(path, model._replace(identity=digest(model)[:12]))
+    return path
+
+
+def _check_storable(member: Settings) -> None:
+    """A stored speaker is statistics, to which more recordings can be added."""
+    adaptation = member.adaptation
+    refused = {
+        f"system={member.system}": member.system not in _FROM_STATISTICS,
+        f"adaptation.passes={adaptation.passes}": adaptation.passes > 1,
+        "adaptation.variances=covariance": adaptation.variances == "covariance",
+        f"normalization={member.normalization}": member.normalization
+        in ("znorm", "snorm", "asnorm"),
+    }
+    for setting in filter(refused.get, refused):
+        raise InputError(f"{setting} needs the recordings themselves, so it can only be evaluated")
+
+
+def _part(stages: Stages) -> Part:
+    """Only the method's settings are kept: the others name the trainer's own files."""
+    settings: dict[str, Any] = asdict(stages.settings)
+    method = {name: settings[name] for name in (*METHOD, "cohort")}
+    return Part(
+        method, stages.frontend, _with_usable_words(stages.system.background), stages.scorer.cohort
+    )
+
+
+def _with_usable_words(background: Background) -> Background:
+    """With the language's numbers, and without words that have a phone that was never heard."""
+    model, units, _ = background
+    if not hasattr(units, "trees") or not hasattr(model, "occupancy"):
+        return background
+    heard = {units.labels[pdf][0] for pdf in model.occupancy[0].nonzero()[:, 0].tolist()}
+    entries = Lexicon.built_in(units.lexicon.language).entries | units.lexicon.entries
+    if entries.get("oh") == ["OW"]:  # so that 0, zero and oh are one word, said either way
+        entries["zero"] = list(dict.fromkeys([*entries["zero"], *entries.pop("oh")]))
+    usable = {word: [p for p in own if set(p.split()) <= heard] for word, own in entries.items()}
+    lexicon = replace(units.lexicon, entries={word: own for word, own in usable.items() if own})
+    return background._replace(units=replace(units, lexicon=lexicon))

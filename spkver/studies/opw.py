@@ -1,0 +1,222 @@
+"""The two tables of Casar and Fonollosa's paper on weighting the observation probabilities."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, NamedTuple
+
+from matplotlib.figure import Figure
+
+from spkver.data.augmentation import copy_of
+from spkver.errors import ShortOfDataError
+from spkver.evaluation.plots import png
+from spkver.evaluation.words import Verdicts, WordErrors
+from spkver.files import write_bytes, write_text
+from spkver.language.vocabulary import digits
+from spkver.pipeline.stages import Stages
+from spkver.pipeline.task import Task
+from spkver.pipeline.workspace import workspace
+from spkver.recognition.decoding import decode, decoding_network, filler_confidence, second_opinion
+from spkver.settings import Settings
+from spkver.settings.methods import DecodingSettings
+from spkver.settings.presets import preset
+from spkver.studies.digit_strings import digit_strings, is_string, unseen_strings
+from spkver.studies.markup import as_csv, as_markdown, markdown
+from spkver.studies.reproduction import pooled_folds
+
+WEIGHTS = (0.05, 0.1, 0.2, 0.3, 0.5, 0.7, 1.0, 1.5, 2.0, 3.0, 5.0)
+_LENGTH, _STRINGS = 8, 40  # digits in a joined string, and strings for each speaker
+_DECODING = DecodingSettings(insertion_penalty=0.0)  # the paper mentions none
+_TABLE1 = {
+    1.0: (93.304, 98.73, 0.24, 0.97, 0.06),
+    0.2: (93.831, 99.09, 0.23, 0.40, 0.28),
+    0.5: (93.511, 98.76, 0.23, 0.84, 0.17),
+    2.0: (90.856, 98.26, 0.25, 1.45, 0.03),
+}
+_TABLE2 = {
+    "phone fillers": (92.55, 1.28, 0.30, 1.02, 4.85, 80.09, 1.09, 2.30),
+    "OPW 0.2": (92.57, 0.79, 0.49, 0.73, 5.36, 88.10, 0.78, 1.52),
+    "OPW 0.5": (93.19, 1.15, 0.19, 0.11, 5.36, 82.84, 0.12, 1.26),
+}
+
+
+class Heard(NamedTuple):
+    """One digit string."""
+
+    said: tuple[str, ...]
+    opinions: dict[float, Any]  # a `Hypothesis` for each weight
+    confidence: float  # by phone fillers
+
+
+Row = tuple[str, Sequence[float], Sequence[float]]
+"""Its name, our figures and the published ones."""
+
+
+def reproduce_opw(name: str, changes: Mapping[str, Any]) -> str:
+    """Write `NAME.md` and `NAME.csv` to `out`, and return the Markdown."""
+    base = Settings().updated(preset("experiment", "opw")).updated(changes)
+    folds = (
+        pooled_folds(base)
+        if base.protocol.dir
+        else [base.updated({"protocol.name": base.protocol.name or "fold1"})]
+    )
+    heard: dict[tuple[str, bool], list[Heard]] = {}
+    for fold in folds:
+        for key, own in _listen(fold).items():
+            heard.setdefault(key, []).extend(own)
+
+    first = name == "opw_table1"
+    columns = ("sentences right", "words right", "substitutions", "insertions", "deletions")
+    columns = columns if first else (*Verdicts._fields, "TRR", "FRR", "CER")  # type: ignore[assignment]
+    title = "Recognition by observation weight" if first else "Verification of recognised sentences"
+    page, table = [f"# {title}"], [["speech", "system", "measure", "ours", "published"]]
+    page.append(
+        f"Digit strings from {markdown(Path(base.corpus.root or '').name)}. Each cell: ours in"
+        " percent / the paper's on DigitVox. What is *chosen* was chosen on other speakers."
+    )
+    for condition in ("clean", "mismatched"):
+        development, report = heard[condition, True], heard[condition, False]
+        rows = (_table1 if first else _table2)(development, report)
+        body = []
+        for label, ours, published in rows:
+            cells = list(zip(columns, ours, published or [None] * len(ours), strict=True))
+            table += [[condition, label, column, round(a, 2), b] for column, a, b in cells]  # type: ignore[list-item]
+            body.append([label, *(f"{a:.2f}" + f" / {b}" * (b is not None) for _, a, b in cells)])
+        page += [
+            f"## {condition.capitalize()}: {len(report)} strings",
+            as_markdown([["", *columns], *body]).rstrip(),
+        ]
+
+    out, text = Path(base.out), "\n\n".join(page) + "\n"
+    write_text(out / f"{name}.csv", as_csv(table))
+    write_text(out / f"{name}.md", text + f"\n![TRR against FRR]({name}.png)\n" * (not first))
+    if not first:
+        write_bytes(
+            out / f"{name}.png",
+            _curves({own: heard[own, False] for own in ("clean", "mismatched")}),
+        )
+    return text
+
+
+def _listen(settings: Settings) -> dict[tuple[str, bool], list[Heard]]:
+    """The clients' strings by condition, and by whether their speaker is one for development."""
+    with TemporaryDirectory() as folder:
+        task = digit_strings(Task.read(settings), Path(folder), _LENGTH, _STRINGS, settings.seed)
+        words, names = set(digits(task.lexicon)), unseen_strings(task)
+        strings = [own for own in task.protocol.background if is_string(task.prompt(own), words)]
+        speakers = sorted(task.corpus.by_speaker(names))
+        if not strings or len(speakers) < 2:
+            raise ShortOfDataError("digit strings are needed from the background and two clients")
+        protocol, heard = replace(task.protocol, background=strings), {}
+        with workspace(settings.updated({"cache.dir": None}), task) as space:
+            both = [copy_of(name, number) for number in (0, 1) for name in names]
+            phrases = space.phrases(settings.frontend, both)
+            decoded = []
+            for changes, grammar, weights in (
+                ({}, "digits", WEIGHTS),
+                ({"model.units": "phones"}, "phones", (1.0,)),
+            ):
+                model, units, _ = Stages(
+                    space, protocol, settings.updated(changes)
+                ).system.background
+                network = decoding_network(units, replace(_DECODING, grammar=grammar))
+                decoded.append(decode(model, units, phrases, network, weights, _DECODING.beam))
+    opinions, (fillers,) = decoded
+    confidences = filler_confidence(opinions[WEIGHTS.index(1.0)], fillers)
+    for index, own in enumerate(zip(*opinions, strict=True)):
+        speaker = task.corpus.utterances[both[index]].speaker
+        key = "clean" if index < len(names) else "mismatched", speaker in speakers[::2]
+        one = Heard(
+            phrases.prompts[index], dict(zip(WEIGHTS, own, strict=True)), confidences[index]
+        )
+        heard.setdefault(key, []).append(one)
+    return heard
+
+
+def _errors(heard: list[Heard], weight: float) -> WordErrors:
+    return WordErrors.of([own.said for own in heard], [own.opinions[weight].words for own in heard])
+
+
+def _table1(development: list[Heard], report: list[Heard]) -> list[Row]:
+    chosen = min(
+        _nearest_first(WEIGHTS), key=lambda weight: _errors(development, weight).word_error
+    )
+    rows: list[Row] = []
+    for label, weight in [
+        *((f"OPW {own:g}", own) for own in _TABLE1),
+        (f"chosen: OPW {chosen:g}", chosen),
+    ]:
+        errors = _errors(report, weight)
+        ours = [
+            errors.sentence_accuracy,
+            errors.word_accuracy,
+            *(100 * n / errors.words for n in errors[1:4]),
+        ]
+        rows.append((label, ours, () if "chosen" in label else _TABLE1[weight]))
+    return rows
+
+
+def _verdicts(heard: list[Heard], accepted: list[bool]) -> Verdicts:
+    return Verdicts.of(
+        [own.said for own in heard], [own.opinions[1.0].words for own in heard], accepted
+    )
+
+
+def _by_opinion(heard: list[Heard], *weights: float) -> Verdicts:
+    return _verdicts(
+        heard, second_opinion([[own.opinions[w] for own in heard] for w in (1.0, *weights)])
+    )
+
+
+def _by_filler(heard: list[Heard], threshold: float) -> Verdicts:
+    return _verdicts(heard, [own.confidence >= threshold for own in heard])
+
+
+def _table2(development: list[Heard], report: list[Heard]) -> list[Row]:
+    thresholds = [-float("inf"), *sorted(own.confidence for own in development)]
+    threshold = min(thresholds, key=lambda own: _by_filler(development, own).cer)
+    chosen = min(_nearest_first(WEIGHTS)[1:], key=lambda own: _by_opinion(development, own).cer)
+    systems = {
+        "length filter alone": _by_opinion(report),
+        "phone fillers": _by_filler(report, threshold),
+        "OPW 0.2": _by_opinion(report, 0.2),
+        "OPW 0.5": _by_opinion(report, 0.5),
+        "OPW 0.2 and 2": _by_opinion(report, 0.2, 2.0),
+        f"chosen: OPW {chosen:g}": _by_opinion(report, chosen),
+    }
+    return [
+        (name, [*own, own.trr, own.frr, own.cer], _TABLE2.get(name, ()))
+        for name, own in systems.items()
+    ]
+
+
+def _nearest_first(weights: Sequence[float]) -> list[float]:
+    """So that a tie goes to the weight nearest 1."""
+    return sorted(weights, key=lambda weight: max(weight, 1 / weight))
+
+
+def _curves(conditions: Mapping[str, list[Heard]]) -> bytes:
+    figure = Figure(figsize=(9, 4), dpi=110, layout="constrained")
+    for axes, (condition, heard) in zip(figure.subplots(1, 2), conditions.items(), strict=True):
+        fillers = [_by_filler(heard, own) for own in sorted(one.confidence for one in heard)]
+        axes.plot(
+            [own.frr for own in fillers],
+            [own.trr for own in fillers],
+            label="phone fillers, by threshold",
+        )
+        opinions = [
+            _by_opinion(heard, *(w for w in WEIGHTS if weight <= w < 1))
+            for weight in WEIGHTS
+            if weight <= 1
+        ]
+        axes.plot(
+            [own.frr for own in opinions],
+            [own.trr for own in opinions],
+            "o-",
+            label="second opinions, by lowest OPW",
+        )
+        axes.set(title=condition, xlabel="FRR (%)", ylabel="TRR (%)", xlim=(-0.5, 30))
+        axes.grid(color="0.92")
+        axes.legend(loc="lower right", fontsize=8)
+    return png(figure)

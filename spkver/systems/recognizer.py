@@ -1,0 +1,66 @@
+"""What was said, and when."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from spkver.devices import choose_device
+from spkver.errors import InputError
+from spkver.recognition.decoding import decode, decoding_network, second_opinion
+from spkver.settings.changes import updated
+from spkver.settings.methods import DecodingSettings
+from spkver.systems import stored
+from spkver.systems.listening import Audio, in_seconds, phrases_of, recording_of
+from spkver.systems.transcripts import Transcript
+
+_AT_ONCE = 256  # recordings in memory
+
+
+class Recognizer:
+    def __init__(self, model: str | PathLike | None = None, device: str = "cpu") -> None:
+        """With a file from `spkver train`, or by default the English model."""
+        self.device = choose_device(device)
+        self.part = stored.load(Path(model or stored.ENGLISH), stored.Model, self.device).listener
+
+    def recognize(
+        self,
+        audio: Sequence[Audio],
+        rate: int | None = None,
+        opinions: Sequence[float] = (),
+        **decoding: Any,
+    ) -> list[Transcript]:
+        """`decoding` changes `DecodingSettings`; `opinions` are other observation weights to ask."""
+        settings = updated(DecodingSettings(), decoding)
+        weights = [settings.opw, *(updated(settings, {"opw": own}).opw for own in opinions)]
+        model, units, _ = self.part.background
+        network, transcripts = decoding_network(units, settings), []
+        audio = audio if isinstance(audio, list | tuple) else [audio]  # type: ignore[list-item]
+        for first in range(0, len(audio), _AT_ONCE):
+            recordings = [recording_of(own, rate) for own in audio[first : first + _AT_ONCE]]
+            phrases = phrases_of(self.part, recordings, [()] * len(recordings), self.device)
+            found = decode(model, units, phrases, network, weights, settings.beam)
+            transcripts += [
+                Transcript(
+                    in_seconds(best.spans, self.part, own), len(own.samples) / own.rate, agreed
+                )
+                for best, own, agreed in zip(
+                    found[0], recordings, second_opinion(found), strict=True
+                )
+            ]
+        return transcripts
+
+    def align(
+        self, audio: Audio, text: str, rate: int | None = None, digit_by_digit: bool = False
+    ) -> Transcript:
+        model, units, _ = self.part.background
+        lexicon = replace(units.lexicon, digit_by_digit=True) if digit_by_digit else units.lexicon
+        recording, prompt = recording_of(audio, rate), lexicon.prompts([("the text", text)])[text]
+        phrases = phrases_of(self.part, [recording], [prompt], self.device)
+        ((best,),) = decode(model, units, phrases, units.network(prompt))
+        if not best.spans:
+            raise InputError(f"{recording.name}: silent, or too short for its text")
+        return Transcript(
+            in_seconds(best.spans, self.part, recording), len(recording.samples) / recording.rate
+        )
