@@ -35,6 +35,17 @@ class Words(Units):
     def knows(self, word: str) -> bool:
         return word in self.vocabulary
 
+    def nearest(self, phones: Units) -> list[int]:
+        """For each pdf, the one of `phones` that lies as far through its word or pause."""
+        nearest = {}
+        pauses = [self._pdfs("", name) for name in (SILENCE, _FILLER)]
+        pairs = [
+            (own, phones.spell(word)[0]) for word in self.vocabulary for own in self.spell(word)
+        ]
+        for own, theirs in [*pairs, *((own, tuple(phones.silent)) for own in pauses)]:
+            nearest |= {pdf: theirs[i * len(theirs) // len(own)] for i, pdf in enumerate(own)}
+        return [nearest[pdf] for pdf in range(len(nearest))]
+
     def _sizes(self) -> dict[str, int]:
         phones = {word: len(self.lexicon.pronunciations(word)[0]) for word in self.vocabulary}
         return {name: STATES_PER_PHONE * count for name, count in ({SILENCE: 1} | phones).items()}

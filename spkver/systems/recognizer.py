@@ -31,7 +31,7 @@ class Recognizer:
         opinions: Sequence[float] = (),
         **decoding: Any,
     ) -> list[Transcript]:
-        """`decoding` changes `DecodingSettings`; `opinions` are other observation weights to ask."""
+        """`decoding` changes `DecodingSettings`; `opinions` are other weights to ask."""
         settings = updated(DecodingSettings(), decoding)
         weights = [settings.opw, *(updated(settings, {"opw": own}).opw for own in opinions)]
         model, units, _ = self.part.background

@@ -3,6 +3,9 @@
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import cast
+
+import torch
 
 from spkver.cache import Cache, locked, mark_used
 from spkver.errors import InputError
@@ -18,23 +21,28 @@ from spkver.settings import Settings
 
 
 def train_hmm(phrases: Phrases, lexicon: Lexicon, settings: Settings, cache: Cache) -> Background:
-    """From a flat start; triphones by way of monophones."""
-    start = Background(None, Phones.of(lexicon), [])
-    if kind := {"words": Words, "half_digits": HalfDigits}.get(settings.model.units):
-        vocabulary = sorted({word for prompt in phrases.prompts for word in prompt})
-        start = Background(None, kind(lexicon, tuple(vocabulary)), [])
-    if settings.model.units == "triphones":
-        model, units, _ = grow(phrases, start, settings.updated({"model.gaussians": 1}), cache)
-        floor, states = (
-            variance_floor(model, settings.model.variance_floor),
-            settings.model.tied_states,
-        )
-        start = cache.fetch(
-            "background",
-            (phrases, model, units, states, floor),
-            lambda: Background(*tie_states(model, units, phrases, states, floor), []),  # type: ignore[arg-type]
-        )
+    """Monophones from a flat start, and all other units from those."""
+    start, kind = Background(None, Phones.of(lexicon), []), settings.model.units
+    if kind != "phones":
+        small = grow(phrases, start, settings.updated({"model.gaussians": 1}), cache)
+        inputs = (phrases, small, replace(settings.model, gaussians=None))
+        start = cache.fetch("background", inputs, lambda: _recast(small, phrases, settings))
     return grow(phrases, start, settings, cache)
+
+
+def _recast(monophones: Background, phrases: Phrases, settings: Settings) -> Background:
+    """The settings' units, each state a copy of a monophone's."""
+    (model, phones, _), options = monophones, settings.model
+    if options.units == "triphones":
+        floor = variance_floor(model, options.variance_floor)
+        return Background(
+            *tie_states(model, cast(Phones, phones), phrases, options.tied_states, floor), []
+        )
+    vocabulary = tuple(sorted({word for prompt in phrases.prompts for word in prompt}))
+    units = (Words if options.units == "words" else HalfDigits)(phones.lexicon, vocabulary)
+    return Background(
+        model.of_pdfs(torch.tensor(units.nearest(phones), device=phrases.device)), units, []
+    )
 
 
 def train_ubm(

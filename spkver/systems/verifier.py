@@ -132,7 +132,7 @@ class Verifier:
     def evidence(
         self, name: str, audio: Audio, text: str, rate: int | None = None
     ) -> list[tuple[Timed, list[float]]]:
-        """Each word of the text in time, with the HMMs' log ratio per frame in each of its phones."""
+        """Each word of the text in time, with the HMMs' log ratio per frame in each phone."""
         recording, listener = recording_of(audio, rate), self.model.listener
         prompt = self.lexicon.prompts([("the text", text)])[text]
         phrases, system = (
