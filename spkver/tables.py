@@ -1,7 +1,7 @@
 """Text files of one record to a line, as Kaldi and HTK keep them."""
 
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,8 +19,16 @@ class Line(NamedTuple):
         """The fields after the key."""
         return unicodedata.normalize("NFC", self.rest).split()
 
+    @property
+    def text(self) -> str:
+        return f"{self.key} {self.rest}".strip()
+
+    @property
+    def place(self) -> str:
+        return f"{self.path}:{self.number}"
+
     def error(self, cause: str) -> InputError:
-        return InputError(f"{self.path}:{self.number}: {cause}")
+        return InputError(f"{self.place}: {cause}")
 
 
 def read_text(path: Path) -> str:
@@ -40,9 +48,13 @@ def read_lines(path: Path) -> Iterator[Line]:
 
 
 def read_table(path: Path) -> dict[str, Line]:
+    return keyed(read_lines(path))
+
+
+def keyed(lines: Iterable[Line]) -> dict[str, Line]:
     """Lines by their keys, each of which may stand only once."""
     table: dict[str, Line] = {}
-    for line in read_lines(path):
+    for line in lines:
         if line.key in table:
             complain(line.error(f"{line.key} is already on line {table[line.key].number}"))
         table.setdefault(line.key, line)

@@ -22,12 +22,26 @@ class Utterance(NamedTuple):
     session: str = ""
 
 
+class Origin(NamedTuple):
+    """The files and lines that list an utterance."""
+
+    audio: str
+    text: str
+
+
 @dataclass(frozen=True)
 class Corpus:
     utterances: dict[str, Utterance]
     genders: dict[str, str] = field(default_factory=dict)  # m or f, by speaker, where known
     lexicon: Lexicon | None = None  # if the layout brings its own
     language: str = "en"
+    origins: dict[str, Origin] = field(default_factory=dict, compare=False)
+    gaps: list[str] = field(default_factory=list, compare=False)  # what its lists leave unpaired
+
+    def origin(self, name: str) -> Origin:
+        """In a layout without lists, the recording itself."""
+        path = self.utterances[name].source.path
+        return self.origins.get(name, Origin(path, path))
 
     def by_speaker(self, names: Iterable[str] | None = None) -> dict[str, list[str]]:
         """The utterances of each known speaker, in the order given."""

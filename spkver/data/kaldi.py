@@ -2,41 +2,61 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 import numpy as np
 import soundfile
 
 from spkver.data.audio import Source
-from spkver.data.corpus import Corpus, Utterance, gender_of
+from spkver.data.corpus import Corpus, Origin, Utterance, gender_of
+from spkver.data.htk import name_of, read_transcripts
 from spkver.errors import InputError, complain
 from spkver.files import write_text
-from spkver.tables import Line, read_table
+from spkver.tables import Line, keyed, read_lines, read_table
 
 _SPH2PIPE = re.compile(r"\S*sph2pipe((?:\s+-f\s*\w+|\s+-p|\s+-c\s*[12])*)\s+([^-\s][^|;&]*?)\s*\|")
 
 
-def read_data_directory(root: Path) -> Corpus:
-    """`wav.scp` and `text`; and `utt2spk`, `segments` and `spk2gender` where they are."""
-    recordings = {name: _source(line, root) for name, line in read_table(root / "wav.scp").items()}
-    sources = recordings
-    if (root / "segments").exists():
-        sources = {name: _segment(own, recordings) for name, own in _lines(root, "segments", 3)}
-    speakers = {name: line.fields[0] for name, line in _lines(root, "utt2spk", 1, needed=True)}
-    texts = read_table(root / "text")
+def read_data_directory(root: Path, features: Path | None = None) -> Corpus:
+    """`wav.scp` or a script of `features`, `text` or `words.mlf`, `utt2spk`, and optional lists."""
+    listed = read_script(features) if features else _audio(root)
+    speakers = dict(_lines(root, "utt2spk", 1, needed=True))
+    labelled = (root / "words.mlf").exists() and not (root / "text").exists()
+    texts = read_transcripts(root / "words.mlf") if labelled else read_table(root / "text")
     genders = {}
     for speaker, line in _lines(root, "spk2gender", 1):
         if gender := gender_of(line.rest):
             genders[speaker] = gender
         else:
             complain(line.error(f"expected m or f, not {line.rest}"))
-    utterances = {
-        name: Utterance(source, texts[name].rest, speakers.get(name, ""))
-        for name, source in sources.items()
-        if name in texts
-    }
-    return Corpus(utterances, genders)
+
+    utterances, origins, gaps = {}, {}, []
+    for name, (source, line) in listed.items():
+        if name not in texts:
+            gaps.append(f"{line.place}: {name} has no text")
+            continue
+        if speakers and name not in speakers:
+            gaps.append(f"{line.place}: {name} has no speaker in utt2spk")
+        speaker = speakers[name].fields[0] if name in speakers else ""
+        utterances[name] = Utterance(source, texts[name].rest, speaker)
+        origins[name] = Origin(line.place, texts[name].place)
+    lacking = "features" if features else "audio"
+    gaps += [f"{own.place}: {n} has no {lacking}" for n, own in texts.items() if n not in listed]
+    return Corpus(utterances, genders, origins=origins, gaps=gaps)
+
+
+def read_script(path: Path) -> dict[str, tuple[Source, Line]]:
+    """Where features are: Kaldi's `name file[:offset]`, or HTK's `file` or `name=file`."""
+    entries = {}
+    for name, line in keyed(map(_as_kaldi, read_lines(path))).items():
+        if line.rest.startswith("|") or line.rest.endswith(("|", "]")):
+            complain(line.error("expected a file; commands are never run, and ranges not read"))
+        else:
+            found = re.fullmatch(r"(.*):(\d{1,18})", line.rest)
+            file, offset = found.groups() if found else (line.rest, 0)
+            entries[name] = Source(located(file, path.absolute().parent), offset=int(offset)), line
+    return entries
 
 
 def write_data_directory(
@@ -53,8 +73,41 @@ def write_data_directory(
         write_text(root / table, "".join(own))
 
 
+def _as_kaldi(line: Line) -> Line:
+    if line.rest and not line.key.startswith('"'):
+        return line
+    found = re.fullmatch(r'"?([^=/]+)=(.+)', line.text)
+    logical, physical = found.groups() if found else (line.text, line.text)
+    return line._replace(key=name_of(logical), rest=physical)
+
+
+def _audio(root: Path) -> dict[str, tuple[Source, Line]]:
+    if (root / "feats.scp").exists() and not (root / "wav.scp").exists():
+        raise InputError(f"{root}: no wav.scp; to use its feats.scp, give that as the features")
+    recordings = _parsed(read_table(root / "wav.scp").items(), lambda line: _source(line, root))
+    if not (root / "segments").exists():
+        return recordings
+    return _parsed(_lines(root, "segments", 3), lambda line: _segment(line, recordings))
+
+
+def _parsed(
+    lines: Iterable[tuple[str, Line]], parse: Callable[[Line], Source]
+) -> dict[str, tuple[Source, Line]]:
+    parsed = {}
+    for name, line in lines:
+        try:
+            parsed[name] = parse(line), line
+        except InputError as error:
+            complain(line.error(str(error)))
+    return parsed
+
+
 def _lines(root: Path, name: str, fields: int, needed: bool = False) -> Iterable[tuple[str, Line]]:
-    table = read_table(root / name) if needed or (root / name).exists() else {}
+    try:
+        table = read_table(root / name) if needed or (root / name).exists() else {}
+    except InputError as error:
+        complain(error)
+        return
     for key, line in table.items():
         if len(line.fields) == fields:
             yield key, line
@@ -68,7 +121,7 @@ def _source(line: Line, root: Path) -> Source:
         chosen = re.search(r"-c\s*(\d)", command[1])
         path, channel = command[2], int(chosen[1]) - 1 if chosen else None
     elif not path or path.endswith("|"):
-        complain(line.error("expected a recording and its file; commands are never run"))
+        raise InputError("expected a recording and its file; commands are never run")
     return Source(located(path, root), channel)
 
 
@@ -78,14 +131,11 @@ def located(path: str, root: Path) -> str:
     return path if path.startswith("/") else f"{root}/{path}"
 
 
-def _segment(line: Line, recordings: dict[str, Source]) -> Source:
+def _segment(line: Line, recordings: dict[str, tuple[Source, Line]]) -> Source:
     recording, *times = line.fields
-    try:
-        return segment(recordings[recording], *times)
-    except (KeyError, InputError) as error:
-        cause = f"wav.scp has no {recording}" if isinstance(error, KeyError) else str(error)
-        complain(line.error(cause))
-        return Source(recording)
+    if recording not in recordings:
+        raise InputError(f"wav.scp has no {recording}")
+    return segment(recordings[recording][0], *times)
 
 
 def segment(source: Source, start: str, end: str) -> Source:

@@ -4,14 +4,15 @@ import json
 import os
 import re
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
 
 from spkver.data.audio import Source
 from spkver.data.corpus import Corpus, Utterance, gender_of, natural
-from spkver.data.kaldi import read_data_directory
+from spkver.data.kaldi import read_data_directory, read_script
 from spkver.data.manifest import read_manifest
-from spkver.errors import InputError
+from spkver.errors import InputError, complain
 from spkver.language.english import DIGITS
 from spkver.language.lexicon import Lexicon
 from spkver.settings import CorpusSettings
@@ -43,10 +44,32 @@ def read_corpus(settings: CorpusSettings) -> Corpus:
     layout = settings.layout or ("kaldi" if root.is_dir() else "manifest")
     if settings.where and layout != "manifest":
         raise InputError(f"{root}: only a manifest's rows can be chosen with `where`")
-    corpus = read_manifest(root, settings.where) if layout == "manifest" else _READERS[layout](root)
+    features = Path(settings.features) if settings.features else None
+    if layout == "kaldi":
+        corpus = read_data_directory(root, features)
+    else:
+        own = (
+            read_manifest(root, settings.where) if layout == "manifest" else _READERS[layout](root)
+        )
+        corpus = _with_features(own, features) if features else own
     if not corpus.utterances:
-        raise InputError(f"{root}: no utterances in the {layout} layout")
+        hint = f"; {corpus.gaps[0]}" if corpus.gaps else ""
+        raise InputError(f"{root}: no utterances in the {layout} layout{hint}")
     return corpus
+
+
+def _with_features(corpus: Corpus, script: Path) -> Corpus:
+    """The utterances that the script lists, with their features in place of their audio."""
+    listed = read_script(script)
+    utterances, origins, gaps = {}, {}, []
+    for name, own in corpus.utterances.items():
+        if name in listed:
+            source, line = listed[name]
+            utterances[name] = own._replace(source=source)
+            origins[name] = corpus.origin(name)._replace(audio=line.place)
+        else:
+            gaps.append(f"{corpus.origin(name).text}: {name} has no features")
+    return replace(corpus, utterances=utterances, origins=origins, gaps=gaps)
 
 
 def _found(root: Path, pattern: str) -> Iterator[tuple]:
@@ -77,8 +100,8 @@ def _timit(root: Path) -> Corpus:
     utterances, entries = {}, []
     for path, speaker, sentence in _found(root, rf"([mf]\w{{4}})/(s[aix]\d+)(?:\.wav)?{_AUDIO}"):
         if (speaker, sentence) not in labels:
-            raise InputError(f"{path}: no .phn file beside it")
-        if f"{speaker}-{sentence}" not in utterances:
+            complain(InputError(f"{path}: no .phn file beside it"))
+        elif f"{speaker}-{sentence}" not in utterances:
             stretches = _timit_stretches(Path(labels[speaker, sentence]))
             entries += [("_".join(own), " ".join(own).upper()) for own in stretches]
             text = " ".join("_".join(own) for own in stretches)
@@ -155,7 +178,6 @@ def _an4(root: Path) -> Corpus:
 
 
 _READERS: dict[str, Callable[[Path], Corpus]] = {
-    "kaldi": read_data_directory,
     "yoho": _yoho,
     "timit": _timit,
     "audiomnist": _audiomnist,

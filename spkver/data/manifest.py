@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from spkver.data.audio import Source
-from spkver.data.corpus import Corpus, Utterance, gender_of
+from spkver.data.corpus import Corpus, Origin, Utterance, gender_of
 from spkver.data.kaldi import located, segment
 from spkver.errors import InputError, complain, listed
 from spkver.tables import read_text
@@ -21,7 +21,8 @@ _SPANISH = ("es", "spa", "spanish", "español", "castellano")
 def read_manifest(path: Path, where: Mapping[str, Any] | None = None) -> Corpus:
     """The rows whose columns have the values in `where`."""
     utterances: dict[str, Utterance] = {}
-    genders, languages = {}, set()
+    genders: dict[str, str] = {}
+    origins, languages = {}, set()
     for number, row in _rows(path, [*_NEEDED, *(key.lower() for key in where or ())]):
         if any(row[k.lower()].casefold() != str(v).casefold() for k, v in (where or {}).items()):
             continue
@@ -41,10 +42,12 @@ def read_manifest(path: Path, where: Mapping[str, Any] | None = None) -> Corpus:
             continue
         speaker = re.sub(r"\s+", "_", row["speaker"])
         utterances[name] = Utterance(source, row["text"], speaker, row.get("session", ""))
-        genders[speaker] = gender_of(gender or "")
+        origins[name] = Origin(f"{path}:{number}", f"{path}:{number}")
+        if (own := gender_of(gender or "")) and genders.setdefault(speaker, own) != own:
+            complain(InputError(f"{path}:{number}: an earlier row gives {speaker} another gender"))
         languages.add("es" if row.get("language", "").lower() in _SPANISH else "en")
-    known = {speaker: gender for speaker, gender in genders.items() if gender}
-    return Corpus(utterances, known, language="es" if languages == {"es"} else "en")
+    language = "es" if languages == {"es"} else "en"
+    return Corpus(utterances, genders, language=language, origins=origins)
 
 
 def _rows(path: Path, needed: list[str]) -> Iterator[tuple[int, dict[str, str]]]:
