@@ -1,0 +1,1 @@
+"""HTK's and Kaldi's features and models."""
