@@ -1,11 +1,15 @@
 """Text files of one record to a line, as Kaldi and HTK keep them."""
 
+import re
 import unicodedata
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 from spkver.errors import InputError, complain
+
+NOT_CSV = "separate fields with spaces or tabs, without commas, semicolons or quotes"
+_CSV_ROW = re.compile(r'".*"$|\S*[\w"][,;]')
 
 
 class Line(NamedTuple):
@@ -33,11 +37,16 @@ class Line(NamedTuple):
 
 def read_text(path: Path) -> str:
     try:
-        return path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError:
-        raise InputError(f"{path}: not UTF-8 text; save it as UTF-8") from None
+        text = path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        number = error.object.count(b"\n", 0, error.start) + 1
+        raise InputError(f"{path}:{number}: not UTF-8 text; save it as UTF-8") from None
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
+    if "\0" in text:
+        number = text.count("\n", 0, text.index("\0")) + 1
+        raise InputError(f"{path}:{number}: holds a NUL byte; save it as UTF-8 text")
+    return text.replace("\ufeff", "")  # files that were joined have a mark each
 
 
 def read_lines(path: Path) -> Iterator[Line]:
@@ -47,8 +56,17 @@ def read_lines(path: Path) -> Iterator[Line]:
             yield Line(path, number, unicodedata.normalize("NFC", parts[0]), "".join(parts[1:]))
 
 
+def read_records(path: Path) -> Iterator[Line]:
+    """The lines of a list. One saved as CSV would otherwise pass, with the wrong names."""
+    for line in read_lines(path):
+        if _CSV_ROW.match(line.text):
+            complain(line.error(NOT_CSV))
+        else:
+            yield line
+
+
 def read_table(path: Path) -> dict[str, Line]:
-    return keyed(read_lines(path))
+    return keyed(read_records(path))
 
 
 def keyed(lines: Iterable[Line]) -> dict[str, Line]:

@@ -13,7 +13,7 @@ from spkver.data.corpus import Corpus, Origin, Utterance, gender_of
 from spkver.data.htk import name_of, read_transcripts
 from spkver.errors import InputError, complain
 from spkver.files import write_text
-from spkver.tables import Line, keyed, read_lines, read_table
+from spkver.tables import NOT_CSV, Line, keyed, read_lines, read_table
 
 _SPH2PIPE = re.compile(r"\S*sph2pipe((?:\s+-f\s*\w+|\s+-p|\s+-c\s*[12])*)\s+([^-\s][^|;&]*?)\s*\|")
 
@@ -36,7 +36,7 @@ def read_data_directory(root: Path, features: Path | None = None) -> Corpus:
         if name not in texts:
             gaps.append(f"{line.place}: {name} has no text")
             continue
-        if speakers and name not in speakers:
+        if name not in speakers and (root / "utt2spk").exists():
             gaps.append(f"{line.place}: {name} has no speaker in utt2spk")
         speaker = speakers[name].fields[0] if name in speakers else ""
         utterances[name] = Utterance(source, texts[name].rest, speaker)
@@ -109,7 +109,9 @@ def _lines(root: Path, name: str, fields: int, needed: bool = False) -> Iterable
         complain(error)
         return
     for key, line in table.items():
-        if len(line.fields) == fields:
+        if re.search("[,;]", line.rest):
+            complain(line.error(NOT_CSV))
+        elif len(line.fields) == fields:
             yield key, line
         else:
             complain(line.error(f"expected {fields + 1} fields, separated by spaces"))

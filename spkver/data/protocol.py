@@ -1,5 +1,7 @@
 """A protocol: which utterances train, which enrol, and which claims are tried."""
 
+from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -8,7 +10,7 @@ from typing import NamedTuple
 from spkver.data.corpus import Corpus
 from spkver.errors import InputError, ShortOfDataError, complain, listed
 from spkver.files import write_text
-from spkver.tables import Line, read_lines, read_table
+from spkver.tables import Line, read_records, read_table
 
 Models = dict[str, list[str]]
 """Each model's enrolment utterances."""
@@ -19,6 +21,14 @@ class Trial(NamedTuple):
     utterance: str
     target: bool  # whether the model's own speaker speaks
     prompt: str = ""  # what was asked for, if that may differ from the utterance's text
+
+
+class Leak(NamedTuple):
+    file: str  # the list that names the model and the utterance
+    model: str
+    utterance: str
+    cause: str
+    culprit: str  # the utterance, or its speaker
 
 
 @dataclass(frozen=True)
@@ -60,31 +70,34 @@ class Protocol:
                 raise ShortOfDataError(cause)
         return replace(self, enroll={model: own[:count] for model, own in self.enroll.items()})
 
-    def check_disjoint(self, corpus: Corpus) -> None:
-        """Refuse lists that would train or normalise on what they evaluate."""
+    def leaks(self, corpus: Corpus) -> Iterator[Leak]:
+        """Where the lists would train or normalise on what they evaluate."""
         known = corpus.utterances
         enrolled = {
             model: {known[name].source for name in own} for model, own in self.enroll.items()
         }
+        for model, name, *_ in self.trials:
+            if known[name].source in enrolled[model]:
+                cause = "models are tested on their own enrolment utterances"
+                yield Leak("trials", model, name, cause, name)
         evaluated = [*utterances_of(self.enroll), *self.tests]
         sources = {known[name].source for name in evaluated}
-        speakers = corpus.by_speaker(evaluated)
-        overlaps = {
-            "models are tested on their own enrolment utterances": {
-                name for model, name, *_ in self.trials if known[name].source in enrolled[model]
-            }
-        }
-        for kind, names in (
-            ("background", self.background),
-            ("cohort", utterances_of(self.cohort)),
-        ):
-            what = f"the {kind} list holds evaluation"
-            overlaps[f"{what} utterances"] = {n for n in names if known[n].source in sources}
-            overlaps[f"{what} speakers"] = set(corpus.by_speaker(names)) & set(speakers)
-        for what, found in overlaps.items():
-            if found:
-                fix = "protocol.allow_overlap=true permits it"
-                complain(InputError(f"{what}: {listed(sorted(found), 3)}; {fix}"))
+        for file, models in (("background", {"": self.background}), ("cohort", self.cohort)):
+            holds, speakers = f"the {file} list holds evaluation", corpus.by_speaker(evaluated)
+            for model, name in ((model, name) for model, own in models.items() for name in own):
+                if known[name].source in sources:
+                    yield Leak(file, model, name, f"{holds} utterances", name)
+                if speakers.pop(known[name].speaker, None):  # each speaker once
+                    yield Leak(file, model, name, f"{holds} speakers", known[name].speaker)
+
+    def check_disjoint(self, corpus: Corpus) -> None:
+        """Refuse lists that leak."""
+        culprits = defaultdict(set)
+        for leak in self.leaks(corpus):
+            culprits[leak.cause].add(leak.culprit)
+        for cause, found in culprits.items():
+            fix = "protocol.allow_overlap=true permits it"
+            complain(InputError(f"{cause}: {listed(sorted(found), 3)}; {fix}"))
 
 
 def utterances_of(models: Models) -> list[str]:
@@ -121,7 +134,7 @@ def _read_models(path: Path, corpus: Corpus) -> Models:
 def _read_trials(path: Path, enroll: Models, corpus: Corpus) -> list[Trial]:
     trials = []
     labels: dict[tuple[str, str], bool] = {}
-    for line in read_lines(path):
+    for line in read_records(path):
         name, label, *prompt = [*line.fields, "", ""]
         target = label.lower() == "target"
         if not target and label.lower() != "nontarget":

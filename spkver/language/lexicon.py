@@ -12,7 +12,7 @@ from spkver.errors import InputError, complain, listed
 from spkver.language import english, spanish
 from spkver.settings import LexiconSettings
 from spkver.storage import storable
-from spkver.tables import read_lines
+from spkver.tables import NOT_CSV, read_records
 
 SILENCE = "sil"
 MOST_WORDS = 300  # in one prompt
@@ -47,13 +47,15 @@ class Lexicon:
     def read(cls, path: Path) -> "Lexicon":
         """A word and its phones on each line. CMUdict's `WORD(2)` and stress marks are dropped."""
         entries = []
-        for line in read_lines(path):
+        for line in read_records(path):
             if line.key.startswith((";;;", "#")):
                 continue
             # Without a comment, HTK's output symbol, and the optional pause that HTK adds.
             spelling = re.sub(r"\s#\s.*|^\[\S*\]\s|\ssp$", "", " ".join(line.fields))
             if not spelling:
                 complain(line.error(f"{line.key} has no phones; separate them with spaces"))
+            elif re.search("[,;]", spelling):
+                complain(line.error(NOT_CSV))
             elif re.match(r"[01]\.\d+\s", spelling):
                 complain(line.error(f"{line.fields[0]} is a probability; give only the phones"))
             else:
