@@ -15,7 +15,7 @@ from spkver.language.lexicon import Lexicon, Prompt
 from spkver.settings import CorpusSettings, Settings
 from spkver.storage import digest
 
-_KALDI_FILES = ("wav.scp", "text", "utt2spk", "segments", "spk2gender", "lexicon.txt")
+_KALDI_FILES = ("wav.scp", "text", "utt2spk", "segments", "spk2gender", "words.mlf")
 _PROTOCOL_FILES = ("background", "cohort", "enroll", "trials")
 _last: dict[str, "Task"] = {}
 
@@ -144,6 +144,7 @@ def _state_of_files(settings: Settings, evaluating: bool) -> str | None:
         root = Path(own.root or "")
         paths += [
             _lexicon_file(own),
+            *([Path(own.features)] if own.features else []),
             *([root] if root.is_file() else (root / n for n in _KALDI_FILES)),
         ]
     groups = ("corpus", "background", "protocol", "enrollment", "cohort", "lexicon", "seed")

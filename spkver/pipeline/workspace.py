@@ -19,6 +19,7 @@ from spkver.errors import InputError
 from spkver.frontend.extraction import extract
 from spkver.frontend.mfcc import Mfcc
 from spkver.pipeline.features import FeatureStore
+from spkver.pipeline.ready_made import ready_made_store
 from spkver.pipeline.task import Task
 from spkver.recognition.phrases import Phrases
 from spkver.settings import FrontendSettings, Settings
@@ -48,10 +49,13 @@ class Workspace:
             raise InputError(f"{error.filename}: {error.strerror}") from None
         self.fingerprint = digest(task, repr(list(self.stamps.values())))
         self._stores: dict[str, FeatureStore] = {}
+        self.ready_made = ready_made_store(task, cache)
 
     @cached_property
     def lowest_rate(self) -> int:
-        """Among the background and enrolment audio. Tests have no say."""
+        """Among the background and enrolment audio. Tests have no say. 0 if there is no audio."""
+        if self.ready_made:
+            return 0
         protocol, known = self.task.protocol, self.task.corpus.utterances
         names = [*protocol.background, *utterances_of(protocol.enroll)]
         paths = {known[name].source.path for name in names}
@@ -64,7 +68,7 @@ class Workspace:
         self, settings: FrontendSettings, names: Sequence[str], asked: Sequence[str] = ()
     ) -> Phrases:
         """Each with the prompt that was `asked`, or by default its own text."""
-        if repr(settings) not in self._stores:
+        if not self.ready_made and repr(settings) not in self._stores:
             frontend, device = self.frontend(settings), self.cache.device
             self._stores[repr(settings)] = FeatureStore(
                 self.cache,
@@ -72,7 +76,7 @@ class Workspace:
                 lambda sources: extract(frontend, [read_audio(own) for own in sources], device),
             )
         sources = [self.task.corpus.utterances[name].source for name in names]
-        features = self._stores[repr(settings)].features(sources, self.stamps)
+        features = (self.ready_made or self._stores[repr(settings)]).features(sources, self.stamps)
         return Phrases(features, list(map(self.task.prompt, names, asked or [""] * len(names))))
 
     def enrolment(self, settings: FrontendSettings, models: Models) -> tuple[Phrases, Tensor]:
