@@ -1,0 +1,71 @@
+"""The shipped model on FSDD, which it never heard: its error rates, and how long it takes."""
+
+from collections import Counter
+from pathlib import Path
+from random import Random
+from statistics import median
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import soundfile
+
+from benchmarks.harness import CORPORA, command, fastest
+from spkver import Verifier
+from spkver.data.audio import read_audio
+from spkver.data.kaldi import read_data_directory
+from spkver.language.english import DIGITS
+
+RATE = 8000
+
+
+def phrase(root: Path, speaker: str, takes: range, rng: Random, gap: float) -> tuple[np.ndarray, str]:
+    """Six random digits, with up to `gap` seconds of faint noise around each."""
+    words, noise = rng.choices(range(10), k=6), np.random.default_rng(rng.getrandbits(32))
+    pieces = []
+    for word in words:
+        pieces.append(noise.normal(0, 5e-4, round(rng.uniform(0.3, 1) * gap * RATE)))
+        pieces.append(read_audio(root / f"recordings/{word}_{speaker}_{rng.choice(takes)}.flac").samples)
+    return np.concatenate([*pieces, pieces[0]]).astype(np.float32), " ".join(DIGITS[own] for own in words)
+
+
+def rates(root: Path, scratch: Path, gap: float, draws: int = 3, tests: int = 20) -> None:
+    """Each speaker enrols from six phrases of takes 0 to 24, and is tested on the other takes."""
+    speakers, counts = sorted(read_data_directory(root).by_speaker()), Counter()
+    for draw in range(draws):
+        rng, verifier = Random(draw), Verifier(scratch / f"{gap}-{draw}")
+        for speaker in speakers:
+            audio, texts = zip(*(phrase(root, speaker, range(25), rng, gap) for _ in range(6)), strict=True)
+            verifier.enroll(speaker, audio, texts, RATE)
+        for speaker in speakers * tests:
+            audio, text = phrase(root, speaker, range(25, 50), rng, gap)
+            for claim in speakers:
+                counts[claim == speaker, bool(verifier.verify(claim, audio, text, RATE))] += 1
+    for own, name in ((True, "users"), (False, "impostors")):
+        total = counts[own, True] + counts[own, False]
+        print(f"gaps up to {gap} s: {100 * counts[own, True] / total:.1f}% of {total} {name} pass")
+
+
+def times(root: Path, scratch: Path) -> None:
+    rng = Random(0)
+    audio, text = min((phrase(root, "theo", range(50), rng, 0.4) for _ in range(50)), key=lambda own: abs(len(own[0]) - 4 * RATE))
+    soundfile.write(file := scratch / "a.wav", audio, RATE)
+    verifier = Verifier(store := scratch / "timed")
+    verifier.enroll("theo", file, text)
+    warm = median(fastest(lambda: verifier.verify("theo", file, text), 1) for _ in range(100))
+    print(f"a warm verification of {len(audio) / RATE:.1f} s: {1e3 * warm:.1f} ms")
+    commands = {
+        "import torch": ("-c", "import torch"),
+        "--help": ("-m", "spkver", "--help"),
+        "verify": ("-m", "spkver", "verify", "theo", file, "--text", text, "--store", store),
+        "enroll from six": ("-m", "spkver", "enroll", "six", *[file] * 6, "--text", text, "--store", store, "--overwrite"),
+        "recognize": ("-m", "spkver", "recognize", file),
+    }
+    for name, arguments in commands.items():
+        print(f"{name}: {min(command(*arguments).seconds for _ in range(3)):.2f} s")
+
+
+if __name__ == "__main__":
+    with TemporaryDirectory() as folder:
+        for longest_gap in (0.0, 0.3):
+            rates(CORPORA / "fsdd", Path(folder), longest_gap)
+        times(CORPORA / "fsdd", Path(folder))

@@ -1,0 +1,62 @@
+"""What the benchmarks share: where the data is, and how work is timed."""
+
+import json
+import os
+import subprocess
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from time import perf_counter
+from typing import Any, NamedTuple
+
+SHARED = Path(__file__).resolve().parents[2] / "shared"
+CORPORA = SHARED / "corpora"
+
+
+class Run(NamedTuple):
+    seconds: float
+    gigabytes: float  # peak resident memory
+    status: int
+
+
+def command(*arguments: object, check: bool = True) -> Run:
+    """Run Python in a process of its own."""
+    start = perf_counter()
+    process = subprocess.Popen([sys.executable, *map(str, arguments)], stdout=subprocess.DEVNULL)
+    _, status, usage = os.wait4(process.pid, 0)
+    if status and check:
+        raise SystemExit(f"failed: {arguments}")
+    return Run(perf_counter() - start, usage.ru_maxrss / 2**20, os.waitstatus_to_exitcode(status))
+
+
+def evaluate_command(corpus: Path, out: Path, *overrides: str) -> tuple[Run, dict[str, Any]]:
+    """`spkver evaluate` on a folder with a `protocol`, with the cache in `out`."""
+    where = (f"corpus.root={corpus}", f"protocol.dir={corpus}/protocol", f"out={out}")
+    run = command("-m", "spkver", "evaluate", *where, f"cache.dir={out}/cache", *overrides)
+    return run, json.loads((out / "results.json").read_text())
+
+
+def peer_script(name: str, *arguments: object) -> None:
+    if not (script := SHARED / "peers" / name).exists():
+        raise SystemExit(f"this benchmark needs {script}")
+    command(script, *arguments)
+
+
+def fastest(work: Callable[[], Any], repeats: int = 3) -> float:
+    """Seconds, at best."""
+    times = []
+    for _ in range(repeats):
+        start = perf_counter()
+        work()
+        times.append(perf_counter() - start)
+    return min(times)
+
+
+def conditions(scratch: Path) -> dict[str, tuple[Path, Path]]:
+    """Both corpora, clean and mismatched: where each one's audio is, and where its folds are."""
+    found = {}
+    for name in ("an4", "arabic-digits"):
+        if not (copy := scratch / f"{name}-mismatched").exists():
+            peer_script("make_mismatched.py", CORPORA / name, copy)
+        found |= {name: (CORPORA / name,) * 2, f"{name} mismatched": (copy, CORPORA / name)}
+    return found
