@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -10,9 +11,21 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from spkver.errors import InputError
 from spkver.evaluation.confidence import Key
 from spkver.evaluation.metrics import Roc
 from spkver.tables import read_text
+
+RESULTS = "results.json"
+_FIELDS = {"scores.txt": 3, "key.txt": 5}
+
+
+def read_record(path: Path, *needed: str) -> dict[str, Any]:
+    with suppress(json.JSONDecodeError):
+        record = json.loads(read_text(path))
+        if isinstance(record, dict) and record.keys() >= set(needed):
+            return record
+    raise InputError(f"{path}: damaged, or not written by spkver")
 
 
 @dataclass(frozen=True)
@@ -23,7 +36,7 @@ class Result:
 
     @cached_property
     def figures(self) -> list[dict[str, Any]]:
-        return [json.loads(read_text(folder / "results.json")) for folder in self.folders]
+        return [read_record(own / RESULTS, "eer_interval", "config") for own in self.folders]
 
     @cached_property
     def scores(self) -> Tensor:
@@ -45,8 +58,10 @@ class Result:
         return Roc.of(self.scores, self.key.targets)
 
     def _rows(self, name: str) -> list[list[str]]:
-        return [
-            line.split()
-            for folder in self.folders
-            for line in read_text(folder / name).splitlines()
-        ]
+        rows = []
+        for folder, figures in zip(self.folders, self.figures, strict=True):
+            own = [line.split() for line in read_text(folder / name).splitlines()]
+            if list(map(len, own)) != [_FIELDS[name]] * sum(figures["trials"].values()):
+                raise InputError(f"{folder / name}: not the trials that {RESULTS} counts")
+            rows += own
+        return rows

@@ -1,0 +1,148 @@
+"""The runs under a folder, and the settings that tell them apart."""
+
+import json
+import re
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from spkver.errors import InputError
+from spkver.evaluation.confidence import interval
+from spkver.evaluation.metrics import summary
+from spkver.files import FAILURE
+from spkver.settings import Settings
+from spkver.studies.results import RESULTS, Result, read_record
+
+MEASURES = ("eer", "eer_low", "eer_high", "fr_at_1_fa", "min_dcf", "cllr", "min_cllr")
+_INCIDENTAL = ("out", "cache.dir")
+_FOLDS = ("protocol", "protocol.dir", "protocol.name")
+
+
+@dataclass(frozen=True)
+class Cell:
+    settings: dict[str, str]  # by dotted name
+    result: Result
+    error: str = ""
+
+    def at(self, axes: Iterable[str]) -> tuple[str, ...]:
+        return tuple(self.settings.get(axis, "null") for axis in axes)
+
+    @cached_property
+    def measures(self) -> dict[str, float]:
+        if self.error:
+            return {}
+        result = self.result
+        figures, *others = result.figures
+        if others:
+            figures = {
+                **summary(result.scores, result.key.targets),
+                "eer_interval": interval(result.scores, result.key),
+            }
+        low, high = figures["eer_interval"]
+        figures = figures | {"eer_low": low, "eer_high": high}
+        return {name: float(figures[name]) for name in MEASURES}
+
+
+def read_cells(folder: Path, pool: bool = False) -> list[Cell]:
+    """With `pool`, runs that differ only in their protocol make one cell."""
+    found = sorted({path.parent for name in (RESULTS, FAILURE) for path in folder.rglob(name)})
+    if not found:
+        raise InputError(f"{folder}: no run has left a {RESULTS} or {FAILURE} there")
+    cells = [_cell(own) for own in found]
+    for name in varying(cells):
+        _shorten_paths(cells, name)
+    cells = _pooled(cells) if pool else cells
+    if _distinct(cells, varying(cells)) < len(cells):
+        for cell in cells:
+            cell.settings["run"] = cell.result.folders[0].relative_to(folder).as_posix()
+    axes = axes_of(cells)
+    return sorted(cells, key=lambda cell: [natural(value) for value in cell.at(axes)])
+
+
+def varying(cells: Sequence[Cell]) -> list[str]:
+    names = dict.fromkeys(name for cell in cells for name in cell.settings)
+    return [name for name in names if _distinct(cells, [name]) > 1]
+
+
+def axes_of(cells: Sequence[Cell]) -> list[str]:
+    """What was swept, and what else it takes to tell the cells apart. Other settings follow."""
+    names = varying(cells)
+    swept = dict.fromkeys(name for cell in cells for name in _swept(cell.result.folders[0]))
+    axes = [name for name in swept if name in names] + [n for n in names if n not in swept]
+    for name in reversed(names):
+        rest = [axis for axis in axes if axis != name]
+        if name not in swept and _distinct(cells, rest) == len(cells):
+            axes = rest
+    return axes
+
+
+def natural(value: str) -> tuple[float, str]:
+    """A key that sorts numbers by size, and before text."""
+    with suppress(ValueError):
+        return float(value), ""
+    return float("inf"), re.sub(r"\d+", lambda number: number[0].zfill(12), value)
+
+
+def _cell(folder: Path) -> Cell:
+    """A failure outranks results, which are then those of an earlier attempt."""
+    result, error = Result([folder]), ""
+    if (folder / FAILURE).exists():
+        record = read_record(folder / FAILURE, "error", "config")
+        config, error = record["config"], record["error"]
+        with suppress(InputError):  # fill in defaults as a finished run does, if they are valid
+            settings = Settings().updated(config)
+            config = asdict(settings if settings.system == "fusion" else settings.members()[0])
+    else:
+        config = result.figures[0]["config"]
+    presets = {name: value for name, value in _swept(folder).items() if "." not in name}
+    settings_by_name = presets | _flat(config)
+    return Cell({k: v for k, v in settings_by_name.items() if k not in _INCIDENTAL}, result, error)
+
+
+def _swept(folder: Path) -> dict[str, str]:
+    """From the name that a sweep gives to a cell's folder."""
+    return dict(re.findall(r"(?:^|,)\+*([\w.]+)=([^,]*)", folder.name))
+
+
+def _flat(config: dict[str, Any], prefix: str = "") -> dict[str, str]:
+    flat: dict[str, str] = {}
+    for name, value in config.items():
+        if isinstance(value, dict):
+            flat |= _flat(value, f"{prefix}{name}.")
+        elif isinstance(value, float) or value == "Infinity":
+            flat[prefix + name] = f"{float(value):.10g}"
+        else:
+            flat[prefix + name] = value if isinstance(value, str) else json.dumps(value)
+    return flat
+
+
+def _shorten_paths(cells: Sequence[Cell], name: str) -> None:
+    parts = [cell.at([name])[0].split("/") for cell in cells]
+    while all(len(own) > 1 and own[0] == parts[0][0] for own in parts):
+        parts = [own[1:] for own in parts]
+    for cell, own in zip(cells, parts, strict=True):
+        cell.settings[name] = "/".join(own)
+
+
+def _distinct(cells: Sequence[Cell], axes: Sequence[str]) -> int:
+    return len({cell.at(axes) for cell in cells})
+
+
+def _pooled(cells: Sequence[Cell]) -> list[Cell]:
+    axes, folds = [name for name in varying(cells) if name not in _FOLDS], _distinct(cells, _FOLDS)
+    groups: dict[tuple[str, ...], list[Cell]] = {}
+    for cell in cells:
+        groups.setdefault(cell.at(axes), []).append(cell)
+    pooled = []
+    for group in groups.values():
+        folders = [cell.result.folders[0] for cell in group]
+        if _distinct(group, _FOLDS) < len(group):
+            raise InputError(f"{folders[0]}: another run repeats it, so the folds cannot be pooled")
+        errors = [cell.error for cell in group if cell.error]
+        errors += [f"only {len(group)} of {folds} folds were run"] * (len(group) < folds)
+        settings = {k: v for k, v in group[0].settings.items() if k not in _FOLDS}
+        pooled.append(Cell(settings, Result(folders), errors[0] if errors else ""))
+    return pooled
