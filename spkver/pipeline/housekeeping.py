@@ -1,0 +1,68 @@
+"""Where the cache is, what it holds, and pruning it. Needs no torch, so it starts quickly."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from math import inf
+from pathlib import Path
+from time import time
+from typing import NamedTuple
+
+from platformdirs import user_cache_path
+
+from spkver.files import PARTIAL
+
+_HASH = "[0-9a-f]{32}"
+_PLACE = re.compile(
+    rf"(?P<stage>\w+)/({_HASH}/)?({_HASH}\.safetensors|\.{_HASH}\.[0-9a-f]{{8}}{PARTIAL})"
+)
+_HEADER = b'{"__metadata__":{"value":'  # how `storage.save` begins, after the header's length
+_LONGEST_WRITE = 3600  # seconds, after which a partial file counts as abandoned
+
+
+class Entry(NamedTuple):
+    used: float  # when last, in seconds since the epoch
+    size: int
+    stage: str  # or "partial", for a file that was not written to its end
+    path: Path
+
+
+def cache_folder(name: str) -> Path:
+    return user_cache_path("spkver") if name == "auto" else Path(name).absolute()
+
+
+def entries(folder: Path) -> list[Entry]:
+    """The most recently used first. Locks, links and other people's files are not entries."""
+    return sorted(_found(folder), reverse=True)
+
+
+def prune(folder: Path, age: float = inf, size: float = inf) -> list[Entry]:
+    """Remove and return abandoned files, and entries unused for `age` seconds or beyond `size`."""
+    now, total, removed = time(), 0, []
+    for entry in entries(folder):
+        if entry.stage == "partial":
+            unwanted = now - entry.used > _LONGEST_WRITE
+        else:
+            total += entry.size
+            unwanted = now - entry.used > age or total > size
+        if unwanted:
+            entry.path.unlink(missing_ok=True)
+            removed.append(entry)
+    return removed
+
+
+def _found(folder: Path) -> Iterator[Entry]:
+    folder = folder.resolve()
+    for path in [*folder.glob("*/*"), *folder.glob("features/*/*")]:
+        place = _PLACE.fullmatch(path.relative_to(folder).as_posix())
+        if place and path.is_file() and path.resolve() == path:
+            with suppress(FileNotFoundError):  # a running job has just renamed it
+                status, partial = path.stat(), path.suffix == PARTIAL
+                if partial or _is_stored_value(path):
+                    stage = "partial" if partial else place["stage"]
+                    yield Entry(status.st_mtime, status.st_size, stage, path)
+
+
+def _is_stored_value(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(8 + len(_HEADER))[8:] == _HEADER
