@@ -1,6 +1,7 @@
 """Running a Lightning module quietly, under one progress bar."""
 
 import logging
+import re
 import signal
 import warnings
 from collections.abc import Iterator
@@ -14,12 +15,14 @@ from lightning.pytorch.loggers import CSVLogger, TensorBoardLogger
 from lightning.pytorch.plugins.environments import LightningEnvironment
 from lightning.pytorch.strategies import DDPStrategy
 from lightning.pytorch.utilities.exceptions import SIGTERMException
+from torch.multiprocessing.spawn import ProcessExitedException, ProcessRaisedException
 from tqdm.auto import tqdm
 
 from spkver.errors import InputError
 from spkver.settings import TrainingSettings
 
 _LOGGERS = {"csv": CSVLogger, "tensorboard": TensorBoardLogger}
+_TALKERS = ("lightning.pytorch", "lightning.fabric", "torch.multiprocessing.spawn")
 
 
 def fit(
@@ -33,7 +36,7 @@ def fit(
     first, count = device.index or 0, settings.devices
     if device.type == "cuda" and first + count > torch.cuda.device_count():
         raise InputError(f"training.devices={count}: torch sees {torch.cuda.device_count()} GPUs")
-    with _quiet():
+    with _quiet(), _errors_of_ranks():
         Trainer(
             accelerator=device.type,
             devices=count if device.type == "cpu" else list(range(first, first + count)),
@@ -60,8 +63,14 @@ class _SummingRanks(DDPStrategy):
     """DDP with no gradients to average: the module sums its own statistics."""
 
     def configure_ddp(self) -> None:
-        logging.getLogger("lightning.pytorch").setLevel(logging.WARNING)
+        pass
+
+    def __setstate__(self, state: dict) -> None:
+        """The first of our code to run in a rank's new process, which it quietens."""
+        for name in _TALKERS:
+            logging.getLogger(name).setLevel(logging.ERROR)
         warnings.filterwarnings("ignore", module="lightning")
+        super().__setstate__(state)
 
 
 class _Progress(Callback):
@@ -78,13 +87,26 @@ class _Progress(Callback):
 
 
 @contextmanager
+def _errors_of_ranks() -> Iterator[None]:
+    """A rank's error arrives as the text of its traceback."""
+    try:
+        yield
+    except ProcessRaisedException as error:
+        if cause := re.search(rf"^[\w.]*{InputError.__name__}: (.*)", str(error), re.MULTILINE):
+            raise InputError(cause[1]) from None
+        raise
+    except ProcessExitedException as error:
+        raise ChildProcessError(f"training stopped: {error}") from None
+
+
+@contextmanager
 def _quiet() -> Iterator[None]:
     """Without Lightning's advice, and without its way of ending well when it is stopped."""
-    loggers = [logging.getLogger(f"lightning.{part}") for part in ("pytorch", "fabric")]
+    loggers = [logging.getLogger(name) for name in _TALKERS]
     levels = [logger.level for logger in loggers]
     try:
         for logger in loggers:
-            logger.setLevel(logging.WARNING)
+            logger.setLevel(logging.ERROR)
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", module="lightning")
             yield
