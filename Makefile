@@ -28,3 +28,8 @@ lint: $(READY)
 # Installs nothing, so that it runs on a bare GPU image as well as after `make install`.
 gpu-check:
 	$(if $(wildcard $(READY)),$(BIN)/python,$(PYTHON)) -m benchmarks.gpu_check
+
+# Needs root, and Debian's slurm-wlm, munge and iproute2.
+.PHONY: test-slurm
+test-slurm: $(READY)
+	sh tests/slurm/one_node.sh $(BIN)/pytest tests/slurm/check_slurm.py

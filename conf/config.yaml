@@ -7,6 +7,8 @@ defaults:
   - frontend: null
   - experiment: null
   - override hydra/job_logging: stdout
+  - override hydra/launcher: serial
+  - override hydra/sweeper: grid
   - _self_
 
 hydra:
@@ -24,6 +26,7 @@ hydra:
       usage: spkver VERB [-m] KEY=VALUE ...
 
       -m runs every combination of KEY=A,B,C, each in a folder of its own under `out`.
+      Add hydra/launcher=local or hydra/launcher=slurm_gpu to run them side by side.
 
       Presets, chosen as GROUP=NAME:
 

@@ -1,0 +1,71 @@
+"""Running cells side by side, in processes that each have their own share of the machine."""
+
+import os
+from collections import deque
+from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
+from concurrent.futures.process import BrokenProcessPool
+from multiprocessing import get_context, parent_process
+from threading import Thread
+from typing import Any
+
+from spkver.cli.cells import Changes, Task, fail
+
+Share = dict[str, str]
+"""The environment that keeps a worker to its GPU and its number of cores."""
+
+
+def share_machine(most: int, use_gpus: bool) -> list[Share]:
+    """Up to `most` shares: no more than there are GPUs or, with none, cores."""
+    import torch  # late, to keep --help quick
+
+    cores, gpus = torch.get_num_threads(), torch.cuda.device_count() * use_gpus
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+    names = (visible.split(",") if visible else list(map(str, range(gpus))))[:gpus]
+    count = min(most, gpus or cores)
+    threads = [str(max(1, (cores + index) // count)) for index in range(count)]
+    return [
+        {"CUDA_VISIBLE_DEVICES": name, "OMP_NUM_THREADS": own, "MKL_NUM_THREADS": own}
+        for name, own in zip(names or [""] * count, threads, strict=False)
+    ]
+
+
+def run_side_by_side(task: Task, cells: list[Changes], shares: list[Share]) -> list[Any]:
+    """Each cell's result. A worker that dies loses its cell, and another takes its place."""
+    workers, idle = list(map(_worker, shares)), list(range(len(shares)))
+    waiting, results = deque(range(len(cells))), {}
+    running: dict[Future, tuple[int, int]] = {}
+    try:
+        while waiting or running:
+            while waiting and idle:
+                cell, place = waiting.popleft(), idle.pop()
+                running[workers[place].submit(task.run, cells[cell])] = cell, place
+            for done in wait(running, return_when=FIRST_COMPLETED).done:
+                cell, place = running.pop(done)
+                idle.append(place)
+                try:
+                    results[cell] = done.result()
+                except (BrokenProcessPool, SystemExit):
+                    results[cell] = fail(cells[cell], "its worker was killed")
+                    workers[place].shutdown()
+                    workers[place] = _worker(shares[place])
+    finally:
+        for worker in workers:
+            worker.shutdown(wait=not running)
+    return [results[cell] for cell in range(len(cells))]
+
+
+def _worker(share: Share) -> ProcessPoolExecutor:
+    return ProcessPoolExecutor(1, get_context("spawn"), _settle, (share,))
+
+
+def _settle(share: Share) -> None:
+    """Runs before the worker imports torch, which reads the environment once."""
+    os.environ.update(share)
+    Thread(target=_end_with_parent, daemon=True).start()
+
+
+def _end_with_parent() -> None:
+    parent = parent_process()
+    assert parent
+    parent.join()
+    os._exit(1)
