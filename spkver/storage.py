@@ -70,7 +70,7 @@ def _flattened(
             arrays[name := str(len(arrays))] = np.frombuffer(own, np.uint8)
             return {"bytes": name}
         if _KINDS.get(kind.__name__) is kind:
-            return {kind.__name__: {name: tree(getattr(own, name)) for name in _fields(kind)}}
+            return {type(own).__name__: {name: tree(getattr(own, name)) for name in _fields(kind)}}
         if kind is list:
             return [tree(item) for item in own]
         if kind is tuple:

@@ -7,7 +7,6 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import torch
-from platformdirs import user_cache_path
 from torch import Tensor
 
 from spkver.batching import batch_size
@@ -19,14 +18,11 @@ from spkver.errors import InputError
 from spkver.frontend.extraction import extract
 from spkver.frontend.mfcc import Mfcc
 from spkver.pipeline.features import FeatureStore
+from spkver.pipeline.housekeeping import cache_folder
 from spkver.pipeline.task import Task
 from spkver.recognition.phrases import Phrases
 from spkver.settings import FrontendSettings, Settings
 from spkver.storage import digest
-
-
-def cache_folder(name: str) -> Path:
-    return user_cache_path("spkver") if name == "auto" else Path(name).absolute()
 
 
 @contextmanager

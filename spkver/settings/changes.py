@@ -40,7 +40,7 @@ def updated(settings: Any, changes: Mapping[str, Any], prefix: str = "") -> Any:
 
 def differences(settings: Any, base: Any) -> dict[str, Any]:
     """The dotted changes that turn `base` into `settings`."""
-    changes = {}
+    changes: dict[str, Any] = {}
     for name, value in vars(settings).items():
         if is_dataclass(value):
             changes |= {
