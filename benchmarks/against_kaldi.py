@@ -35,7 +35,10 @@ def race(corpus: Path, scratch: Path, kaldi: dict[str, float]) -> None:
     commands = {
         "hmm_mllr": (HMM, plain),
         "hmm_mllr with T-norm": ((*HMM, "normalization=tnorm"), normalised),
-        "the same, a search for each model": ((*HMM, "normalization=tnorm", "scoring.beam=30"), normalised),
+        "the same, a search for each model": (
+            (*HMM, "normalization=tnorm", "scoring.beam=30"),
+            normalised,
+        ),
         "gmm_ubm with T-norm": ((*UBM, "normalization=tnorm"), mixture),
     }
     for system in (HMM, UBM):  # so that Numba has compiled
@@ -73,7 +76,9 @@ def held_out_likelihoods(corpus: Path, scratch: Path) -> None:
             statistics = accumulate(background.model, held.batches(background.units.network))
             return f"{statistics.log_likelihood_per_frame:.3f}"
 
-        pruned, unpruned = (trained({"model.gaussians": 40, **own}) for own in ({}, {"training.beam": inf}))
+        pruned, unpruned = (
+            trained({"model.gaussians": 40, **own}) for own in ({}, {"training.beam": inf})
+        )
         print(f"held-out log-likelihood a frame, HMM: {fit(pruned)}; unpruned {fit(unpruned)}")
 
         ubm = trained({"system": "gmm_ubm", "model.gaussians": 1024})
@@ -87,13 +92,19 @@ def held_out_likelihoods(corpus: Path, scratch: Path) -> None:
         floor = variance_floor(ubm.model, base.model.variance_floor)
         for _ in range(20):
             model = baum_welch(model, accumulate(model, batches), floor)
-        print(f"UBM: {fit(ubm)}; 20 full passes from random frames {fit(ubm._replace(model=model))}")
+        print(
+            f"UBM: {fit(ubm)}; 20 full passes from random frames {fit(ubm._replace(model=model))}"
+        )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=secrets.randbelow(10**6))
-    parser.add_argument("--kaldi-seconds", type=Path, help="Kaldi's seconds.json from this machine, to spare its run")
+    parser.add_argument(
+        "--kaldi-seconds",
+        type=Path,
+        help="Kaldi's seconds.json from this machine, to spare its run",
+    )
     options = parser.parse_args()
     with TemporaryDirectory() as folder:
         scratch, corpus = Path(folder), Path(folder, "corpus")
@@ -102,7 +113,11 @@ def main() -> None:
         if not options.kaldi_seconds:
             sizes = ("--gaussians", 40, "--ubm", 1024, "--systems", "hmm_mllr,gmm_ubm")
             peer_script("kaldi_baseline.py", corpus, corpus / "protocol", scratch / "kaldi", *sizes)
-        race(corpus, scratch, json.loads((options.kaldi_seconds or scratch / "kaldi/seconds.json").read_text()))
+        race(
+            corpus,
+            scratch,
+            json.loads((options.kaldi_seconds or scratch / "kaldi/seconds.json").read_text()),
+        )
         held_out_likelihoods(corpus, scratch)
 
 

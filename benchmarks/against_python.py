@@ -50,14 +50,19 @@ def kernel_rates() -> None:
     ubm = planted.random_hmm(1024, DIM).gaussians()
     work = {
         "log_likelihoods": (partial(kernels.log_likelihoods, *operands, runs), 80 * runs.cells),
-        "moments": (partial(kernels.moments, *operands, runs, trellis.emissions, ones, 1), 160 * runs.cells),
+        "moments": (
+            partial(kernels.moments, *operands, runs, trellis.emissions, ones, 1),
+            160 * runs.cells,
+        ),
         "shortlist": (partial(kernels.shortlist, ubm, operands[1], 5), 1024 * len(operands[1])),
     }
     for name, (call, gaussians) in work.items():
         print(f"{name}: {4 * DIM * gaussians / fastest(call) / sgemm:.0%} of that")
     cells = int((trellis.band.stop - trellis.band.start).sum())
     for name in ("viterbi", "forward_backward"):
-        print(f"{name}: {1e9 * fastest(partial(getattr(kernels, name), trellis)) / cells:.1f} ns a cell")
+        print(
+            f"{name}: {1e9 * fastest(partial(getattr(kernels, name), trellis)) / cells:.1f} ns a cell"
+        )
 
 
 def mixture_em() -> None:
@@ -79,7 +84,10 @@ def mixture_em() -> None:
         parts = [Normal(mean, torch.ones(DIM), covariance_type="diag") for mean in means]
         GeneralMixtureModel(parts, max_iter=iterations, tol=0).fit(x)
 
-    peers = {own.__name__: fastest(partial(own, 2), 2) - fastest(partial(own, 1), 2) for own in (scikit, torchgmm, pomegranate)}
+    peers = {
+        own.__name__: fastest(partial(own, 2), 2) - fastest(partial(own, 1), 2)
+        for own in (scikit, torchgmm, pomegranate)
+    }
     ours = fastest(lambda: baum_welch(model, accumulate(model, batches), torch.tensor(1e-3)))
     compared("an EM iteration, 100,000 frames and 256 Gaussians", ours, **peers)
 
@@ -97,7 +105,9 @@ def forward_backward() -> None:
     peer.startprob_, peer.transmat_, peer.weights_ = first.numpy(), steps.numpy(), weights.numpy()
     peer.means_, peer.covars_ = means.numpy(), variances.numpy()
     states = [
-        GeneralMixtureModel([Normal(*own, covariance_type="diag") for own in zip(*state, strict=True)])
+        GeneralMixtureModel(
+            [Normal(*own, covariance_type="diag") for own in zip(*state, strict=True)]
+        )
         for state in zip(means, variances, strict=True)
     ]
     dense = DenseHMM(states, edges=steps, starts=first, ends=torch.full((60,), 1 / 60))
@@ -121,7 +131,9 @@ def warping() -> None:
     frames, (one, other) = phrases_of(pieces).frames(range(80)), torch.triu_indices(80, 80, 1)
     series = [own.numpy().astype(np.double) for own in pieces]
     ours = fastest(lambda: warping_distances(frames.rows(one), frames.rows(other)))
-    compared("DTW", ours, dtaidistance=fastest(lambda: dtw_ndim.distance_matrix_fast(series, ndim=DIM)))
+    compared(
+        "DTW", ours, dtaidistance=fastest(lambda: dtw_ndim.distance_matrix_fast(series, ndim=DIM))
+    )
 
 
 if __name__ == "__main__":

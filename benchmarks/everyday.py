@@ -18,14 +18,20 @@ from spkver.language.english import DIGITS
 RATE = 8000
 
 
-def phrase(root: Path, speaker: str, takes: range, rng: Random, gap: float) -> tuple[np.ndarray, str]:
+def phrase(
+    root: Path, speaker: str, takes: range, rng: Random, gap: float
+) -> tuple[np.ndarray, str]:
     """Six random digits, with up to `gap` seconds of faint noise around each."""
     words, noise = rng.choices(range(10), k=6), np.random.default_rng(rng.getrandbits(32))
     pieces = []
     for word in words:
         pieces.append(noise.normal(0, 5e-4, round(rng.uniform(0.3, 1) * gap * RATE)))
-        pieces.append(read_audio(root / f"recordings/{word}_{speaker}_{rng.choice(takes)}.flac").samples)
-    return np.concatenate([*pieces, pieces[0]]).astype(np.float32), " ".join(DIGITS[own] for own in words)
+        pieces.append(
+            read_audio(root / f"recordings/{word}_{speaker}_{rng.choice(takes)}.flac").samples
+        )
+    return np.concatenate([*pieces, pieces[0]]).astype(np.float32), " ".join(
+        DIGITS[own] for own in words
+    )
 
 
 def rates(root: Path, scratch: Path, gap: float, draws: int = 3, tests: int = 20) -> None:
@@ -34,7 +40,9 @@ def rates(root: Path, scratch: Path, gap: float, draws: int = 3, tests: int = 20
     for draw in range(draws):
         rng, verifier = Random(draw), Verifier(scratch / f"{gap}-{draw}")
         for speaker in speakers:
-            audio, texts = zip(*(phrase(root, speaker, range(25), rng, gap) for _ in range(6)), strict=True)
+            audio, texts = zip(
+                *(phrase(root, speaker, range(25), rng, gap) for _ in range(6)), strict=True
+            )
             verifier.enroll(speaker, audio, texts, RATE)
         for speaker in speakers * tests:
             audio, text = phrase(root, speaker, range(25, 50), rng, gap)
@@ -47,7 +55,10 @@ def rates(root: Path, scratch: Path, gap: float, draws: int = 3, tests: int = 20
 
 def times(root: Path, scratch: Path) -> None:
     rng = Random(0)
-    audio, text = min((phrase(root, "theo", range(50), rng, 0.4) for _ in range(50)), key=lambda own: abs(len(own[0]) - 4 * RATE))
+    audio, text = min(
+        (phrase(root, "theo", range(50), rng, 0.4) for _ in range(50)),
+        key=lambda own: abs(len(own[0]) - 4 * RATE),
+    )
     soundfile.write(file := scratch / "a.wav", audio, RATE)
     verifier = Verifier(store := scratch / "timed")
     verifier.enroll("theo", file, text)
@@ -57,7 +68,18 @@ def times(root: Path, scratch: Path) -> None:
         "import torch": ("-c", "import torch"),
         "--help": ("-m", "spkver", "--help"),
         "verify": ("-m", "spkver", "verify", "theo", file, "--text", text, "--store", store),
-        "enroll from six": ("-m", "spkver", "enroll", "six", *[file] * 6, "--text", text, "--store", store, "--overwrite"),
+        "enroll from six": (
+            "-m",
+            "spkver",
+            "enroll",
+            "six",
+            *[file] * 6,
+            "--text",
+            text,
+            "--store",
+            store,
+            "--overwrite",
+        ),
         "recognize": ("-m", "spkver", "recognize", file),
     }
     for name, arguments in commands.items():

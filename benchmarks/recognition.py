@@ -50,9 +50,13 @@ def against_pocketsphinx(scratch: Path) -> None:
         start = perf_counter()
         for file in files:
             decoder.start_utt()
-            decoder.process_raw((read_audio(file).samples * 32768).astype(np.int16).tobytes(), full_utt=True)
+            decoder.process_raw(
+                (read_audio(file).samples * 32768).astype(np.int16).tobytes(), full_utt=True
+            )
             decoder.end_utt()
-            heard["PocketSphinx"].append(_merged(decoder.hyp().hypstr.split() if decoder.hyp() else ()))
+            heard["PocketSphinx"].append(
+                _merged(decoder.hyp().hypstr.split() if decoder.hyp() else ())
+            )
         seconds["PocketSphinx"] += perf_counter() - start
     for name, own in heard.items():
         errors = WordErrors.of(said, own)
@@ -74,9 +78,13 @@ def text_check(corpus: str, scratch: Path) -> None:
             task = strings if kind == "right" else strings.with_wrong_text(kind, seed=1)
             with workspace(settings, task) as space:
                 trials = task.protocol.trials[-len(strings.protocol.trials) :]
-                own += (Experiment(space, settings).shortfalls(trials) <= settings.text.threshold).tolist()
+                own += (
+                    Experiment(space, settings).shortfalls(trials) <= settings.text.threshold
+                ).tolist()
     shares = ", ".join(f"{kind} {100 * np.mean(own):.2f}%" for kind, own in passed.items())
-    print(f"{corpus}: of {len(passed['right']):,} strings, the text check passes {shares}", flush=True)
+    print(
+        f"{corpus}: of {len(passed['right']):,} strings, the text check passes {shares}", flush=True
+    )
 
 
 if __name__ == "__main__":

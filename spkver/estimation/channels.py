@@ -36,13 +36,17 @@ class Offsets(NamedTuple):
                 own = batch.rows(rows)._replace(phrase=rows - part.start)
                 statistics = accumulate(model, [own], own.phrase, squares=False)
                 counts[batch.phrase[part]] = n = statistics.counts.flatten(1).float()
-                sums[batch.phrase[part]] = (statistics.sums.flatten(1, 2).float() - n[..., None] * means) * scales
+                sums[batch.phrase[part]] = (
+                    statistics.sums.flatten(1, 2).float() - n[..., None] * means
+                ) * scales
         return cls(counts, sums)
 
     def pooled(self, groups: Tensor) -> "Offsets":
         """The sum of each group's rows."""
         size = int(groups.max()) + 1
-        return Offsets(*(own.new_zeros(size, *own.shape[1:]).index_add_(0, groups, own) for own in self))
+        return Offsets(
+            *(own.new_zeros(size, *own.shape[1:]).index_add_(0, groups, own) for own in self)
+        )
 
     def shrunk(self, tau: float) -> Tensor:
         """MAP's estimate of each row's own offsets, [rows, gaussians, dim]."""

@@ -17,7 +17,11 @@ from spkver.systems import stored
 @pytest.fixture(scope="module")
 def model(base, tmp_path_factory):
     """Trained on the background list alone, so that the clients are new to it."""
-    return train(base.updated({"system": "best", "model.gaussians": None, "out": tmp_path_factory.mktemp("model")}))
+    return train(
+        base.updated(
+            {"system": "best", "model.gaussians": None, "out": tmp_path_factory.mktemp("model")}
+        )
+    )
 
 
 @pytest.fixture(scope="module")
@@ -50,14 +54,21 @@ def test_both_the_voice_and_the_text_must_match(spkver, store, said, tmp_path):
     status, out, _ = spkver("verify", "alice", other, "--text", theirs, "--store", store, *plot)
     assert (status, out.splitlines()[0]) == (1, "REJECT alice: the voice does not match")
     assert plot[1].read_bytes().startswith(b"\x89PNG")
-    assert spkver("identify", other, "--text", theirs, "--store", store)[1].startswith("ACCEPT José 2")
+    assert spkver("identify", other, "--text", theirs, "--store", store)[1].startswith(
+        "ACCEPT José 2"
+    )
 
 
 def test_paths_arrays_and_tensors_agree(store, said):
     path, text = said("s00-08")
     verifier, samples = Verifier(store), read_audio(path).samples
     expected = verifier.verify("alice", Path(path), text).llr
-    forms = (samples, torch.from_numpy(samples)[None], np.c_[samples, samples], (samples * 32768).astype(np.int16))
+    forms = (
+        samples,
+        torch.from_numpy(samples)[None],
+        np.c_[samples, samples],
+        (samples * 32768).astype(np.int16),
+    )
     for form in forms:
         assert verifier.verify("alice", form, text, 8000).llr == pytest.approx(expected, abs=1e-3)
     assert verifier.verify("alice", resample_poly(samples, 6, 1), text, 48000)
@@ -68,9 +79,19 @@ def test_paths_arrays_and_tensors_agree(store, said):
 
 @pytest.mark.parametrize("text", ["35 72 49", "eight"])
 def test_it_fails_closed(store, said, text):
-    verifier, rng, time = Verifier(store, false_accepts=50), np.random.default_rng(0), np.arange(24000) / 8000
+    verifier, rng, time = (
+        Verifier(store, false_accepts=50),
+        np.random.default_rng(0),
+        np.arange(24000) / 8000,
+    )
     bursts = np.sin(9 * time).clip(0.01) ** 2
-    sounds = [0 * time, rng.normal(0, 0.1, 24000), rng.normal(0, 0.1, 24000) * bursts, np.sin(2000 * time) * bursts, time[:1]]
+    sounds = [
+        0 * time,
+        rng.normal(0, 0.1, 24000),
+        rng.normal(0, 0.1, 24000) * bursts,
+        np.sin(2000 * time) * bursts,
+        time[:1],
+    ]
     for samples in sounds:
         assert not verifier.verify("alice", samples, text, 8000)
         assert not any(verifier.identify(samples, text, 8000))
@@ -147,7 +168,9 @@ def test_times_skip_digital_silence(spkver, model, said, tmp_path):
     assert spkver("align", padded, "--text", text, "--model", model, *outputs)[0] == 0
     rows = [line.split() for line in (tmp_path / "a.ctm").read_text().splitlines()]
     assert [(own[0], own[4]) for own in rows] == [("a_b", word.label) for word in plain.words]
-    assert [float(own[2]) for own in rows] == pytest.approx([word.start + 1 for word in plain.words], abs=0.011)
+    assert [float(own[2]) for own in rows] == pytest.approx(
+        [word.start + 1 for word in plain.words], abs=0.011
+    )
 
     tiers = (tmp_path / "a b.TextGrid").read_text().split("intervals: size")[1:]
     for tier in tiers:
