@@ -1,6 +1,7 @@
 """The hot loops. Each runs on its operands' device: Numba on the CPU, Triton on CUDA.
 
 `reference` holds the same functions in plain torch: the oracle, and the path for other devices.
+All but `viterbi` are differentiable.
 """
 
 from importlib import import_module
@@ -9,9 +10,8 @@ from types import ModuleType
 
 import torch
 from torch import Tensor
-from torch.nn.functional import embedding_bag
 
-from spkver.batching import budget, slices
+from spkver.kernels import gradients, reference
 from spkver.kernels.operands import (
     Alignment,
     Band,
@@ -55,12 +55,14 @@ def backend(device: torch.device) -> ModuleType:
 
 def log_likelihoods(gaussians: Gaussians, features: Tensor, runs: Runs) -> Tensor:
     """Mixture log-likelihoods [cells] of the chosen runs of `features` [frames, dim]."""
+    if _tracked(features, *gaussians):
+        return gradients.log_likelihoods(backend(features.device), gaussians, features, runs)
     return backend(features.device).log_likelihoods(gaussians, features, runs)
 
 
 def log_densities(gaussians: Gaussians, features: Tensor, runs: Runs) -> Tensor:
     """Each Gaussian's weighted density in the chosen runs: [cells, mixtures]."""
-    return backend(features.device).log_densities(gaussians, features, runs)
+    return _plain_backend(features, *gaussians).log_densities(gaussians, features, runs)
 
 
 def expectations(
@@ -70,27 +72,19 @@ def expectations(
 
     The cells of a frame are added by their `weights` [cells], which gives [frames, values].
     """
-    speakers, pdfs, mixtures, values = table.shape
-    total, cells = features.new_zeros(len(features), values), weights.nonzero()[:, 0]
-    for part in slices(len(cells), 4 * mixtures + values, budget(features.device)):
-        own = runs.singles(cells[part])
-        shares = log_densities(gaussians, features, own).softmax(1) * weights[cells[part], None]
-        first = (own.speakers % speakers * pdfs + own.pdfs) * mixtures
-        rows = first[:, None] + torch.arange(mixtures, device=first.device)
-        averages = embedding_bag(rows, table.flatten(0, 2), mode="sum", per_sample_weights=shares)
-        total.index_add_(0, own.frames, averages)
-    return total
+    kernels = _plain_backend(features, *gaussians)
+    return gradients.expectations(kernels, gaussians, features, runs, weights, table)
 
 
 def shortlist(gaussians: Gaussians, features: Tensor, size: int) -> tuple[Tensor, Tensor]:
     """One mixture's best Gaussians in each frame: log densities and indices, [frames, size]."""
     size = min(size, gaussians.means.shape[2])
-    return backend(features.device).shortlist(gaussians, features, size)
+    return _plain_backend(features, *gaussians).shortlist(gaussians, features, size)
 
 
 def shortlisted(gaussians: Gaussians, features: Tensor, runs: Runs, chosen: Tensor) -> Tensor:
     """Log-likelihoods [cells] from only the Gaussians `chosen` [frames, size] for each frame."""
-    return backend(features.device).shortlisted(gaussians, features, runs, chosen)
+    return _plain_backend(features, *gaussians).shortlisted(gaussians, features, runs, chosen)
 
 
 def dense_log_likelihoods(gaussians: Gaussians, features: Tensor) -> Tensor:
@@ -120,21 +114,44 @@ def moments(
 
     `emissions` [cells] is what `log_likelihoods` returned for these runs.
     """
-    return backend(features.device).moments(
-        gaussians, features, runs, emissions, occupancies, speakers, squares
-    )
+    operands = (gaussians, features, runs, emissions, occupancies, speakers, squares)
+    if _tracked(features, occupancies, *gaussians):
+        return gradients.moments(backend(features.device), *operands)
+    return backend(features.device).moments(*operands)
 
 
 def forward(trellis: Trellis, best: bool = False) -> Tensor:
     """Log-probability [batch] of all paths together, or of the `best` one; float64."""
-    return backend(trellis.emissions.device).forward(trellis, best)
+    if not _tracked(*_scores(trellis)):
+        return backend(trellis.emissions.device).forward(trellis, best)
+    if not best:
+        return forward_backward(trellis).log_total
+    log_best, path, _ = viterbi(trellis)
+    along = gradients.path_terms(trellis, path).sum(1)
+    return log_best + (along - along.detach())
 
 
 def forward_backward(trellis: Trellis) -> Posteriors:
     """How often each cell and each self-loop is used, over all paths."""
+    if _tracked(*_scores(trellis)):
+        return gradients.forward_backward(backend(trellis.emissions.device), trellis)
     return backend(trellis.emissions.device).forward_backward(trellis)
 
 
+@torch.no_grad()
 def viterbi(trellis: Trellis, beam: float = 0.0) -> Alignment:
     """The best path, and the band of paths that score within `beam` of it."""
     return backend(trellis.emissions.device).viterbi(trellis, beam)
+
+
+def _tracked(*tensors: Tensor) -> bool:
+    return torch.is_grad_enabled() and any(own.requires_grad for own in tensors)
+
+
+def _scores(trellis: Trellis) -> tuple[Tensor, ...]:
+    return trellis.emissions, trellis.log_stay, trellis.log_leave
+
+
+def _plain_backend(features: Tensor, *parameters: Tensor) -> ModuleType:
+    """For a kernel with no gradient of its own: plain torch, if one is wanted."""
+    return reference if _tracked(features, *parameters) else backend(features.device)
