@@ -1,1 +1,8 @@
-"""From waveforms to features."""
+"""From waveforms to features. With this package imported, any stored front-end can be loaded."""
+
+from spkver.frontend.derived import Neural, Pooled
+from spkver.frontend.mfcc import Mfcc
+from spkver.frontend.networks import Imported, Pretrained
+from spkver.frontend.projections import Affine, Tdnn
+
+__all__ = ["Affine", "Imported", "Mfcc", "Neural", "Pooled", "Pretrained", "Tdnn"]

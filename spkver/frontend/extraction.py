@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from fractions import Fraction
 from functools import lru_cache
-from math import ceil
+from typing import Any
 
 import numpy as np
 import torch
@@ -13,12 +13,20 @@ from torchaudio.transforms import Resample
 from spkver.batching import budget, padded_batches
 from spkver.data.audio import Recording
 from spkver.errors import InputError
-from spkver.frontend.mfcc import Mfcc
+from spkver.frontend.padding import unpadded
 from spkver.frontend.silence import audible
+
+Frontend = Any
+"""An `nn.Module` from waveforms [batch, samples] and their lengths to features and theirs.
+
+It has a `sample_rate`, and a `shift` in samples from one frame to the next.
+"""
 
 
 @torch.no_grad()
-def extract(frontend: Mfcc, recordings: Sequence[Recording], device: torch.device) -> list[Tensor]:
+def extract(
+    frontend: Frontend, recordings: Sequence[Recording], device: torch.device
+) -> list[Tensor]:
     """Each recording's [frames, dim], by a front-end on `device`. A silent one has no frames."""
     done: dict[int, Tensor] = {}
     for rate in sorted({recording.rate for recording in recordings}):
@@ -35,17 +43,22 @@ def extract(frontend: Mfcc, recordings: Sequence[Recording], device: torch.devic
     return [done[i] for i in range(len(recordings))]
 
 
+def resampled(waveforms: Tensor, lengths: Tensor, old: int, new: int) -> tuple[Tensor, Tensor]:
+    """From one sample rate to another."""
+    ratio = Fraction(new, old).limit_denominator(1000)
+    lengths = -(-lengths * ratio.numerator // ratio.denominator)
+    return _resampler(ratio, waveforms.device)(waveforms), lengths
+
+
 def _features(
-    frontend: Mfcc, signals: list[np.ndarray], rate: int, device: torch.device
+    frontend: Frontend, signals: list[np.ndarray], rate: int, device: torch.device
 ) -> list[Tensor]:
     padded = np.zeros((len(signals), max(1, *map(len, signals))), np.float32)
     for row, signal in zip(padded, signals, strict=True):
         row[: len(signal)] = signal
-    ratio = Fraction(frontend.sample_rate, rate).limit_denominator(1000)
-    waveforms = _resampler(ratio, device)(torch.from_numpy(padded).to(device))
-    lengths = torch.tensor([ceil(len(signal) * ratio) for signal in signals], device=device)
-    features, lengths = frontend(waveforms, lengths)
-    return [own[:length] for own, length in zip(features, lengths.tolist(), strict=True)]
+    lengths = torch.tensor([len(signal) for signal in signals], device=device)
+    waveforms = torch.from_numpy(padded).to(device)
+    return unpadded(*frontend(*resampled(waveforms, lengths, rate, frontend.sample_rate)))
 
 
 @lru_cache(maxsize=8)

@@ -1,7 +1,7 @@
 """The frames of many phrases, in memory or on disk."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -19,6 +19,7 @@ class Features:
     shards: Sequence[Tensor | Path]
     places: np.ndarray  # [phrases, 3]: shard, first frame, frames
     device: torch.device
+    columns: tuple[int | None, int | None] = (None, None)  # the shards' first, and their stop
 
     @classmethod
     def of(cls, phrases: Iterable[Tensor]) -> "Features":
@@ -40,11 +41,13 @@ class Features:
         """A file's name is a hash of what it was made from."""
         used, index = np.unique(self.places[:, 0], return_inverse=True)
         shards = [getattr(self.shards[i], "stem", self.shards[i]) for i in used]
-        return storage.digest(shards, torch.from_numpy(np.c_[index, self.places[:, 1:]]))
+        return storage.digest(
+            shards, torch.from_numpy(np.c_[index, self.places[:, 1:]]), self.columns
+        )
 
     def select(self, index: Sequence[int]) -> "Features":
         """Some phrases, in any order and with repeats; no frames are copied."""
-        return Features(self.shards, self.places[list(index)], self.device)
+        return replace(self, places=self.places[list(index)])
 
     def read(self) -> Tensor:
         """All the frames, end to end: [frames, dim]."""
@@ -52,6 +55,11 @@ class Features:
         opened = {shard: self._opened(shard) for shard in {place[0] for place in places}}
         return torch.cat([opened[shard][a : a + n] for shard, a, n in places]).to(self.device)
 
+    def each(self) -> list[Tensor]:
+        """Each phrase's [frames, dim]."""
+        return list(self.read().split(self.lengths.tolist()))
+
     def _opened(self, index: int) -> Tensor:
         shard = self.shards[index]
-        return storage.load(shard)["frames"] if isinstance(shard, Path) else shard
+        frames = storage.load(shard)["frames"] if isinstance(shard, Path) else shard
+        return frames[:, slice(*self.columns)]

@@ -8,11 +8,17 @@ from torchaudio.functional import create_dct, lfilter
 
 from spkver.errors import InputError
 from spkver.settings import FrontendSettings
+from spkver.settings.frontend import TdnnSettings
+from spkver.storage import storable
 
 _FULL_SCALE = 32768.0  # energies are those of 16-bit samples, and floored at 1
 _MELS_PER_FILTER = 70
 
+storable(FrontendSettings)
+storable(TdnnSettings)
 
+
+@storable
 class Mfcc(nn.Module):
     """Padded waveforms to padded features: cepstra, then energy, then each order of deltas."""
 

@@ -44,9 +44,17 @@ class FeatureStore:
             if missing:
                 self._add(missing)
                 self._find_shards()
-        places = np.array([self.places[key] for key in keys])
-        for shard in np.unique(places[:, 0]):
+        features = self._at(keys)
+        for shard in np.unique(features.places[:, 0]):
             mark_used(self.shards[shard])
+        return features
+
+    def found(self, sources: Sequence[Source], stamps: dict[str, tuple]) -> Features:
+        """Some that `features` has returned before. This takes no lock, so any thread may ask."""
+        return self._at([_key(source, stamps[source.path]) for source in sources])
+
+    def _at(self, keys: list[int]) -> Features:
+        places = np.array([self.places[key] for key in keys])
         return Features(self.shards, places, self.cache.device)
 
     def _find_shards(self) -> None:

@@ -8,6 +8,9 @@ import torch
 from torch import Tensor
 
 from spkver.data.protocol import Protocol, Trial
+from spkver.frontend.extraction import Frontend
+from spkver.models.background import Background
+from spkver.pipeline.frontends import fitted_frontend
 from spkver.pipeline.workspace import Workspace
 from spkver.recognition.phrases import Phrases
 from spkver.scoring.trials import Trials
@@ -15,6 +18,11 @@ from spkver.settings import METHOD, Settings
 from spkver.settings.methods import TRANSFORMS
 from spkver.systems.base import Speakers, Speech, System
 from spkver.systems.scorer import Scorer, system_class
+
+_NO_MIXTURES = {
+    **dict.fromkeys(("gaussians", "gaussians_asked", "states", "states_short_of_data"), 0),
+    "untrained_phones": [],
+}
 
 
 @dataclass(frozen=True)
@@ -26,34 +34,36 @@ class Stages:
     settings: Settings
 
     @cached_property
+    def frontend(self) -> Frontend:
+        return fitted_frontend(self.space, self.protocol.background, self.settings)
+
+    @cached_property
     def system(self) -> System:
         space, corpus, names = self.space, self.space.task.corpus, self.protocol.background
         speakers = [corpus.utterances[name].speaker for name in names]
         genders = [corpus.genders.get(speaker) for speaker in speakers]
-        phrases = space.phrases(self.settings.frontend, names)
         kind = system_class(self.settings)
+        phrases = space.phrases(self.frontend, names)
         with space.cache.timed("train"):
             speech = Speech(phrases, space.task.lexicon, speakers, genders)
             return kind(kind.train(speech, self.settings, space.cache), self.settings, space.cache)
 
     @cached_property
     def scorer(self) -> Scorer:
-        frontend, cohort = self.settings.frontend, self.protocol.cohort
+        frontend, cohort = self.frontend, self.protocol.cohort
         with self.space.cache.timed("enroll"):
             return Scorer.of(self.system, lambda: self.space.enrolment(frontend, cohort))
 
     @cached_property
     def clients(self) -> Speakers:
         with self.space.cache.timed("enroll"):
-            return self.system.enroll(
-                *self.space.enrolment(self.settings.frontend, self.protocol.enroll)
-            )
+            return self.system.enroll(*self.space.enrolment(self.frontend, self.protocol.enroll))
 
     def tests(self, trials: list[Trial]) -> tuple[Phrases, Trials]:
         """Each test phrase once, and the trials as indices."""
         tests = {key: i for i, key in enumerate(sorted({(t.utterance, t.prompt) for t in trials}))}
         models = {model: index for index, model in enumerate(self.protocol.enroll)}
-        phrases = self.space.phrases(self.settings.frontend, *zip(*tests, strict=True))
+        phrases = self.space.phrases(self.frontend, *zip(*tests, strict=True))
         columns = [models[t.model] for t in trials], [tests[t.utterance, t.prompt] for t in trials]
         return phrases, Trials(*torch.tensor(columns, device=phrases.device))
 
@@ -68,16 +78,28 @@ class Stages:
         lists = (protocol.background, protocol.enroll, protocol.cohort)
         claims = "\n".join(f"{model} {name} {prompt}" for model, name, _, prompt in trials)
         method = [getattr(settings, name) for name in (*METHOD, "cohort", "seed")]
-        scores, report = self.space.cache.fetch(
-            "scores", (self.space, repr(lists), claims, method), compute
-        )
+        inputs = (self.space, repr(lists), claims, method, self.space.network_versions(settings))
+        scores, report = self.space.cache.fetch("scores", inputs, compute)
         return scores.cpu(), report
 
     def report(self) -> dict[str, Any]:
-        (model, units, history), clients = self.system.background, self.clients
-        seen, asked = model.occupancy[0] > 0, self.settings.gaussians
+        mixtures, clients = self.system.mixtures, self.clients
         transforms = [] if clients.transforms is None else clients.transforms.sum(0).tolist()
         enrolled = sum(map(len, self.protocol.enroll.values()))
+        return {
+            "system": self.settings.system,
+            "sample_rate": self.frontend.sample_rate,
+            **(self._report_on(mixtures) if mixtures else _NO_MIXTURES),
+            "transforms": dict(zip(TRANSFORMS, transforms, strict=False)),
+            "failed_alignments": {
+                "background": mixtures.history[-1].failed if mixtures else 0,
+                "enrollment": enrolled - int(clients.phrases.sum()),
+            },
+        }
+
+    def _report_on(self, mixtures: Background) -> dict[str, Any]:
+        model, units, history = mixtures
+        seen, asked = model.occupancy[0] > 0, self.settings.gaussians
         lexicon = self.space.task.lexicon
         words = {word for prompt in self.space.task.prompts.values() for word in prompt}
         needed = {phone for word in words for own in lexicon.pronunciations(word) for phone in own}
@@ -85,17 +107,10 @@ class Stages:
             units.labels[i][0] for i in seen.nonzero()[:, 0].tolist()
         }
         return {
-            "system": self.settings.system,
-            "sample_rate": self.settings.frontend.sample_rate or self.space.lowest_rate,
             "gaussians": int(model.sizes[seen].sum()),
             "gaussians_asked": asked * int(seen.sum()),
             "states": int(seen.sum()),
             "states_short_of_data": int((model.sizes[seen] < asked).sum()),
             "untrained_phones": sorted(needed & untrained),
             "log_likelihood_per_frame": history[-1].log_likelihood,
-            "transforms": dict(zip(TRANSFORMS, transforms, strict=False)),
-            "failed_alignments": {
-                "background": history[-1].failed,
-                "enrollment": enrolled - int(clients.phrases.sum()),
-            },
         }

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import torch
 from platformdirs import user_cache_path
@@ -12,12 +13,15 @@ from torch import Tensor
 
 from spkver.batching import batch_size
 from spkver.cache import Cache, stamp
-from spkver.data.audio import read_audio, sample_rate
+from spkver.data.audio import Source, read_audio, sample_rate
 from spkver.data.protocol import Models, utterances_of
 from spkver.devices import choose_device
 from spkver.errors import InputError
-from spkver.frontend.extraction import extract
+from spkver.frontend.derived import Derived
+from spkver.frontend.extraction import Frontend, extract
 from spkver.frontend.mfcc import Mfcc
+from spkver.frontend.networks import Imported, Network, Pretrained, version
+from spkver.frontend.padding import unpadded
 from spkver.pipeline.features import FeatureStore
 from spkver.pipeline.task import Task
 from spkver.recognition.phrases import Phrases
@@ -47,7 +51,8 @@ class Workspace:
         except OSError as error:
             raise InputError(f"{error.filename}: {error.strerror}") from None
         self.fingerprint = digest(task, repr(list(self.stamps.values())))
-        self._stores: dict[str, FeatureStore] = {}
+        self._modules: dict[str, Frontend] = {}
+        self._stores: dict[Frontend, FeatureStore] = {}
 
     @cached_property
     def lowest_rate(self) -> int:
@@ -58,25 +63,59 @@ class Workspace:
         return self.cache.fetch("rates", self, lambda: min(map(sample_rate, sorted(paths))))
 
     def frontend(self, settings: FrontendSettings) -> Mfcc:
-        return Mfcc(settings, settings.sample_rate or self.lowest_rate).to(self.cache.device)
+        """The MFCCs alone. `Stages.frontend` adds what else the settings ask for."""
+        return self._built(Mfcc, settings.plain, settings.sample_rate or self.lowest_rate)
+
+    def network(self, settings: Settings) -> Network | None:
+        """The network from outside that a single system's settings name."""
+        own = settings.embedding if settings.system == "embedding" else settings.frontend
+        if not own.module and not own.pretrained:
+            return None
+        rate = settings.frontend.sample_rate or self.lowest_rate
+        if own.module:
+            return self._built(Imported, own.module, own.options or {}, rate)
+        return self._built(Pretrained, own.pretrained, own.layer, rate)
+
+    def network_versions(self, settings: Settings) -> list[str]:
+        """What results depend on beyond the settings: the code and weights that they name."""
+        return [version(own) for own in map(self.network, settings.members()) if own]
 
     def phrases(
-        self, settings: FrontendSettings, names: Sequence[str], asked: Sequence[str] = ()
+        self, frontend: Frontend | FrontendSettings, names: Sequence[str], asked: Sequence[str] = ()
     ) -> Phrases:
         """Each with the prompt that was `asked`, or by default its own text."""
-        if repr(settings) not in self._stores:
-            frontend, device = self.frontend(settings), self.cache.device
-            self._stores[repr(settings)] = FeatureStore(
-                self.cache,
-                (settings, frontend.sample_rate),
-                lambda sources: extract(frontend, [read_audio(own) for own in sources], device),
-            )
+        if isinstance(frontend, FrontendSettings):
+            frontend = self.frontend(frontend)
         sources = [self.task.corpus.utterances[name].source for name in names]
-        features = self._stores[repr(settings)].features(sources, self.stamps)
+        for part in frontend.parts if isinstance(frontend, Derived) else ():
+            self._store(part).features(sources, self.stamps)
+        features = self._store(frontend).features(sources, self.stamps)
         return Phrases(features, list(map(self.task.prompt, names, asked or [""] * len(names))))
 
-    def enrolment(self, settings: FrontendSettings, models: Models) -> tuple[Phrases, Tensor]:
+    def enrolment(
+        self, frontend: Frontend | FrontendSettings, models: Models
+    ) -> tuple[Phrases, Tensor]:
         """The phrases of some models, and each one's model by number."""
         owners = [index for index, own in enumerate(models.values()) for _ in own]
-        phrases = self.phrases(settings, utterances_of(models))
+        phrases = self.phrases(frontend, utterances_of(models))
         return phrases, torch.tensor(owners, device=self.cache.device)
+
+    def _built(self, kind: type, *arguments: Any) -> Any:
+        key = repr((kind, arguments))
+        if key not in self._modules:
+            self._modules[key] = kind(*arguments).to(self.cache.device)
+        return self._modules[key]
+
+    def _store(self, frontend: Frontend) -> FeatureStore:
+        if frontend not in self._stores:
+            compute = partial(self._computed, frontend)
+            self._stores[frontend] = FeatureStore(self.cache, version(frontend), compute)
+        return self._stores[frontend]
+
+    @torch.no_grad()
+    def _computed(self, frontend: Frontend, sources: Sequence[Source]) -> list[Tensor]:
+        """A derived front-end starts from its parts' cached features: an encoder runs once."""
+        if not isinstance(frontend, Derived):
+            return extract(frontend, [read_audio(own) for own in sources], self.cache.device)
+        parts = [self._stores[part].found(sources, self.stamps) for part in frontend.parts]
+        return unpadded(*frontend.of_cached(parts))

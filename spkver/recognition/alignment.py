@@ -79,13 +79,25 @@ def align(model: Hmm, units: Units, phrases: Phrases, beam: float = 0.0) -> list
         log_best, path, band = kernels.viterbi(
             build_trellis(model, batch)[0], beam if banded else 0
         )
-        own = Aligned(batch.phrase, Segments.of(path, batch), log_best, band if banded else None)
-        aligned.append(own)
+        kept = band if banded or batch.guided else None
+        aligned.append(Aligned(batch.phrase, Segments.of(path, batch), log_best, kept))
     return aligned
+
+
+def frame_pdfs(model: Hmm, units: Units, phrases: Phrases) -> list[Tensor]:
+    """For each phrase, the pdf [frames] of each frame on the best path; -1 if there is none."""
+    lengths = phrases.features.lengths.tolist()
+    found = torch.full((sum(lengths),), -1, device=phrases.device).split(lengths)
+    for members, (_, pdfs, durations), log_best, _ in align(model, units, phrases):
+        for row in log_best.isfinite().nonzero()[:, 0].tolist():
+            found[members[row]].copy_(pdfs[row].repeat_interleave(durations[row]))
+    return list(found)
 
 
 def narrowed(model: Hmm, batch: Batch, beam: float) -> Batch:
     """The batch cut down to the paths within `beam` of the model's best."""
+    if batch.guided:
+        return batch
     batch = batch._replace(band=None)
     if beam == inf or batch.graphs.pdfs.shape[1] == 1:
         return batch

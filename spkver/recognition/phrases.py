@@ -41,12 +41,12 @@ class Batch(NamedTuple):
     graph: Tensor  # [batch]
     phrase: Tensor  # [batch], each row's place among the phrases
     band: Band | None = None  # by default, every state in every frame
+    guided: bool = False  # the band is another model's alignment, and must be kept
 
     def rows(self, index: Tensor) -> "Batch":
         band = self.band and Band(self.band.start[index], self.band.stop[index])
-        return Batch(
-            self.frames.rows(index), self.graphs, self.graph[index], self.phrase[index], band
-        )
+        frames, graph, phrase = self.frames.rows(index), self.graph[index], self.phrase[index]
+        return Batch(frames, self.graphs, graph, phrase, band, self.guided)
 
 
 @dataclass(frozen=True)

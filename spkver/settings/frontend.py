@@ -1,8 +1,30 @@
 """Settings of how waveforms become features or embeddings."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from spkver.errors import InputError
 from spkver.settings.changes import one_of, within
+
+PROJECTIONS = ("none", "pca", "lda", "lda_speakers", "tdnn")
+_NEURAL = ("module", "options", "pretrained", "layer", "projection", "dimensions", "mfccs", "tdnn")
+
+
+@dataclass(frozen=True)
+class TdnnSettings:
+    width: int = 128
+    epochs: int = 8  # on phone states
+    verification_epochs: int = 8  # then end to end, through MAP enrolment
+    learning_rate: float = 0.002
+    speakers: int = 8  # in a step of verification
+    phrases: int = 8  # of each of them: half to enrol, and half to test
+
+    def __post_init__(self) -> None:
+        within("frontend.tdnn.width", self.width, 1, 4096)
+        within("frontend.tdnn.epochs", self.epochs, 1)
+        within("frontend.tdnn.verification_epochs", self.verification_epochs, 0)
+        within("frontend.tdnn.learning_rate", self.learning_rate, 1e-9, 1)
+        within("frontend.tdnn.speakers", self.speakers, 2)
+        within("frontend.tdnn.phrases", self.phrases, 2)
 
 
 @dataclass(frozen=True)
@@ -24,6 +46,15 @@ class FrontendSettings:
     deltas: int = 1
     vad_db: float | None = None  # drop frames this far below a phrase's loudest
 
+    module: str | None = None  # the import path of an nn.Module that makes the features
+    options: dict | None = None  # for its constructor
+    pretrained: str | None = None  # or an encoder: a Hugging Face name, or a folder
+    layer: int = 2  # how many of its transformer layers run
+    projection: str = "none"  # of the features, fitted on the background
+    dimensions: int = 30  # that the projection keeps
+    mfccs: str = "none"  # their job beside those features: tandem, align or score
+    tdnn: TdnnSettings = TdnnSettings()
+
     def __post_init__(self) -> None:
         within("frontend.sample_rate", self.sample_rate, 2000, 384000)
         within("frontend.window_ms", self.window_ms, 1, 1000)
@@ -36,11 +67,50 @@ class FrontendSettings:
         within("frontend.lifter", self.lifter, 0)
         within("frontend.deltas", self.deltas, 0, 3)
         within("frontend.vad_db", self.vad_db, 1)
+        _check_network("frontend", self)
+        one_of("frontend.projection", self.projection, PROJECTIONS)
+        one_of("frontend.mfccs", self.mfccs, ("none", "tandem", "align", "score"))
+        if self.two_streams and self.projection == "none":
+            raise InputError(f"frontend.mfccs={self.mfccs} needs a frontend.projection")
+        if self.mfccs == "tandem" and not self.has_network and self.projection == "none":
+            raise InputError("frontend.mfccs=tandem needs a module, an encoder or a projection")
+        if self.projection == "lda_speakers" and self.cmn:  # every speaker's mean would be zero
+            raise InputError("frontend.projection=lda_speakers needs frontend.cmn=false")
+        if self.vad_db and self.has_network:
+            raise InputError("frontend.vad_db is for MFCCs, not for a network's features")
+
+    @property
+    def has_network(self) -> bool:
+        return bool(self.module or self.pretrained)
+
+    @property
+    def two_streams(self) -> bool:
+        return self.mfccs in ("align", "score")
+
+    @property
+    def plain(self) -> "FrontendSettings":
+        """Of the MFCCs alone."""
+        return replace(self, **{name: getattr(FrontendSettings, name) for name in _NEURAL})
 
 
 @dataclass(frozen=True)
 class EmbeddingSettings:
+    module: str | None = None  # the import path of an nn.Module that makes the embeddings
+    options: dict | None = None  # for its constructor
+    pretrained: str | None = None  # or an x-vector model: a Hugging Face name, or a folder
+    layer: int | None = None  # pool this layer of a plain encoder instead
     backend: str = "cosine"
+    dimensions: int = 100  # PLDA: principal components to keep, at most
 
     def __post_init__(self) -> None:
+        _check_network("embedding", self)
         one_of("embedding.backend", self.backend, ("cosine", "plda"))
+
+
+def _check_network(group: str, settings: FrontendSettings | EmbeddingSettings) -> None:
+    within(f"{group}.layer", settings.layer, 0)
+    within(f"{group}.dimensions", settings.dimensions, 1)
+    if settings.module and settings.pretrained:
+        raise InputError(f"give {group}.module or {group}.pretrained, not both")
+    if settings.options and not settings.module:
+        raise InputError(f"{group}.options needs {group}.module")

@@ -41,6 +41,11 @@ class System(ABC):
     @abstractmethod
     def train(speech: Speech, settings: Settings, cache: Cache) -> Background: ...
 
+    @property
+    def mixtures(self) -> Background | None:
+        """The Gaussians that score speakers, if there are any."""
+        return self.background
+
     @abstractmethod
     def enroll(self, phrases: Phrases, speakers: Tensor) -> Speakers:
         """Models of speakers 0, 1, ...; `speakers` [phrases] says who spoke each phrase."""

@@ -7,21 +7,28 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from spkver.errors import ShortOfDataError
+from spkver.errors import InputError, ShortOfDataError
 from spkver.recognition.phrases import Phrases
 from spkver.scoring.normalization import t_norm, z_norm
 from spkver.scoring.trials import Trials
 from spkver.settings import Settings
 from spkver.systems.base import Speakers, System
 from spkver.systems.dtw import DtwSystem
+from spkver.systems.embedding import EmbeddingSystem
 from spkver.systems.gmm import GmmSystem
 from spkver.systems.hmm import HmmSystem
+from spkver.systems.streams import TwoStreamSystem
 
 _MOST_ADAPTIVE = 200
 
 
 def system_class(settings: Settings) -> type[System]:
-    return {"gmm_ubm": GmmSystem, "dtw": DtwSystem}.get(settings.system, HmmSystem)
+    if settings.frontend.two_streams and settings.system != "embedding":
+        if settings.system == "gmm_ubm":
+            raise InputError(f"frontend.mfccs={settings.frontend.mfccs}: gmm_ubm aligns nothing")
+        return TwoStreamSystem
+    kinds: dict = {"gmm_ubm": GmmSystem, "dtw": DtwSystem, "embedding": EmbeddingSystem}
+    return kinds.get(settings.system, HmmSystem)
 
 
 @dataclass(frozen=True)

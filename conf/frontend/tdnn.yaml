@@ -1,0 +1,2 @@
+# A TDNN bottleneck on the MFCCs, trained on the background speech.
+projection: tdnn

@@ -1,0 +1,4 @@
+# The second layer of wav2vec 2.0, cut down to its principal components.
+pretrained: facebook/wav2vec2-base-960h
+layer: 2
+projection: pca

@@ -1,0 +1,89 @@
+"""Front-ends made from the features of others, which can be cached apart and shared."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+from spkver.frontend.features import Features
+from spkver.frontend.mfcc import Mfcc
+from spkver.frontend.networks import Network
+from spkver.frontend.padding import Padded, padded, row_means, stretched
+from spkver.storage import storable
+
+
+class Derived(nn.Module):
+    @property
+    def parts(self) -> list[nn.Module]:
+        """The front-ends whose features `combine` takes."""
+        raise NotImplementedError
+
+    def combine(self, parts: Sequence[Padded]) -> Padded:
+        raise NotImplementedError
+
+    def forward(self, waveforms: Tensor, lengths: Tensor) -> Padded:
+        return self.combine([part(waveforms, lengths) for part in self.parts])
+
+    def of_cached(self, parts: Sequence[Features]) -> Padded:
+        return self.combine([padded(part.each()) for part in parts])
+
+
+@storable
+class Neural(Derived):
+    """A network's features, or else the MFCCs, through `projections`; after the MFCCs if `beside`.
+
+    The network's frames are repeated or thinned to the MFCCs' rate. At 20 ms a frame no phone of
+    three states could be shorter than 60 ms, and fast speech would have no alignment.
+    """
+
+    def __init__(
+        self, mfcc: Mfcc, network: Network | None, projections: list[nn.Module], beside: bool
+    ) -> None:
+        super().__init__()
+        self.mfcc, self.network, self.beside = mfcc, network, beside
+        self.sample_rate, self.shift = mfcc.sample_rate, mfcc.shift
+        self.steps = nn.ModuleList(projections)
+
+    @property
+    def projections(self) -> list[nn.Module]:
+        return list(self.steps)
+
+    @property
+    def parts(self) -> list[nn.Module]:
+        return [self.mfcc, self.network] if self.network else [self.mfcc]
+
+    def combine(self, parts: Sequence[Padded]) -> Padded:
+        (mfccs, lengths), (features, own) = parts[0], parts[-1]
+        if self.network:
+            if self.mfcc.settings.cmn:
+                features = features - row_means(features, own)
+            features, lengths = (
+                stretched(features, own, lengths, mfccs.shape[1]),
+                lengths * (own > 0),
+            )
+        for projection in self.steps:
+            features = projection(features, lengths)
+        return torch.cat([mfccs, features], 2) if self.beside else features, lengths
+
+
+@storable
+class Pooled(Derived):
+    """One frame for a phrase: the mean and the deviation of a network's frames.
+
+    An embedding is its own mean. Its deviation is zero in every phrase, and so changes no score.
+    """
+
+    def __init__(self, network: Network) -> None:
+        super().__init__()
+        self.network, self.sample_rate = network, network.sample_rate
+        self.shift = network.sample_rate  # nominal
+
+    @property
+    def parts(self) -> list[nn.Module]:
+        return [self.network]
+
+    def combine(self, parts: Sequence[Padded]) -> Padded:
+        ((features, lengths),) = parts
+        means = row_means(features, lengths)
+        deviations = row_means((features - means).square(), lengths).sqrt()
+        return torch.cat([means, deviations], 2), lengths.clamp(max=1)
