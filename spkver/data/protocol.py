@@ -12,6 +12,8 @@ from spkver.errors import InputError, ShortOfDataError, complain, listed
 from spkver.files import write_text
 from spkver.tables import Line, read_records, read_table
 
+LISTS = ("background", "cohort", "enroll", "trials")
+
 Models = dict[str, list[str]]
 """Each model's enrolment utterances."""
 

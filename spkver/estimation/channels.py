@@ -1,10 +1,10 @@
 """Eigenchannels: the few directions in which one speaker's means move from phrase to phrase.
 
-A phrase's means are `background + speaker + U x`, with `x` standard normal (Kenny et al., 2007).
+A phrase's means are `background + speaker + U x`, with `x` standard normal.
 """
 
-from collections.abc import Iterable
-from typing import NamedTuple
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
@@ -19,7 +19,8 @@ _ITERATIONS = 4
 
 
 @storable
-class Offsets(NamedTuple):
+@dataclass(frozen=True)
+class Offsets:
     """How far each row's frames lie from a model's Gaussians, in their standard deviations."""
 
     counts: Tensor  # [rows, gaussians]
@@ -41,11 +42,21 @@ class Offsets(NamedTuple):
                 ) * scales
         return cls(counts, sums)
 
+    @classmethod
+    def joined(cls, parts: Sequence["Offsets"]) -> "Offsets":
+        return cls(torch.cat([own.counts for own in parts]), torch.cat([own.sums for own in parts]))
+
+    def __add__(self, other: "Offsets") -> "Offsets":
+        return Offsets(self.counts + other.counts, self.sums + other.sums)
+
     def pooled(self, groups: Tensor) -> "Offsets":
         """The sum of each group's rows."""
         size = int(groups.max()) + 1
         return Offsets(
-            *(own.new_zeros(size, *own.shape[1:]).index_add_(0, groups, own) for own in self)
+            *(
+                own.new_zeros(size, *own.shape[1:]).index_add_(0, groups, own)
+                for own in (self.counts, self.sums)
+            )
         )
 
     def shrunk(self, tau: float) -> Tensor:

@@ -7,18 +7,29 @@ from torch import Tensor, nn
 from torchaudio.functional import create_dct, lfilter
 
 from spkver.errors import InputError
+from spkver.frontend.padding import masked, row_means
 from spkver.settings import FrontendSettings
+from spkver.settings.frontend import TdnnSettings
+from spkver.storage import storable
 
 _FULL_SCALE = 32768.0  # energies are those of 16-bit samples, and floored at 1
 _MELS_PER_FILTER = 70
+_PITCH_RATE, _PITCH_LAGS = 16000, range(40, 260)  # from 400 Hz down to 62
+_PITCH_BAND = (60, 1200)  # Hz
+_LOUD_NATS = 6.0  # below a phrase's loudest frame
+
+storable(FrontendSettings)
+storable(TdnnSettings)
 
 
+@storable
 class Mfcc(nn.Module):
-    """Padded waveforms to padded features: cepstra, then energy, then each order of deltas."""
+    """Padded waveforms to padded features: cepstra, then energy, each order of deltas, pitch."""
 
     window: Tensor
     filters: Tensor
     cosines: Tensor
+    lags: Tensor
 
     def __init__(self, settings: FrontendSettings, sample_rate: int) -> None:
         super().__init__()
@@ -30,7 +41,9 @@ class Mfcc(nn.Module):
             filters = _mel_filters(settings, sample_rate, self.fft_size)
             window = _FULL_SCALE * torch.hamming_window(size, periodic=False)
             cosines = _liftered_cosines(settings, filters.shape[1])
-        for name, table in (("window", window), ("filters", filters), ("cosines", cosines)):
+            lags = _lag_cosines(settings, sample_rate, self.fft_size)
+        tables = {"window": window, "filters": filters, "cosines": cosines, "lags": lags}
+        for name, table in tables.items():
             self.register_buffer(name, table.float(), persistent=False)
 
     def forward(self, waveforms: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
@@ -39,31 +52,47 @@ class Mfcc(nn.Module):
         if waveforms.shape[1] < size:
             waveforms = nn.functional.pad(waveforms, (0, size - waveforms.shape[1]))
         if settings.remove_dc:
-            waveforms = waveforms - _mean(waveforms[..., None], lengths)[..., 0]
+            waveforms = waveforms - row_means(waveforms[..., None], lengths)[..., 0]
         lengths = ((lengths - size) // self.shift + 1).clamp(min=0)
 
-        statics = self._log_filter_energies(waveforms) @ self.cosines
+        power = self._power_spectra(waveforms)
+        energies = ((power if settings.power else power.sqrt()) @ self.filters).clamp_(min=1)
+        statics = energies.log() @ self.cosines
         if settings.energy == "log":
             statics = torch.cat([statics, self._log_energies(waveforms)], 2)
         if settings.rasta:
             statics = _rasta(statics)
-        orders = [statics]
+        if settings.level:
+            statics[..., -1:] -= _loud_mean(statics[..., -1:], lengths, energies.sum(2, True).log())
+
+        parts, moving = [statics], statics
+        if kept := settings.moving_cepstra:
+            moving = torch.cat([statics[..., :kept], statics[..., settings.cepstra :]], 2)
         for _ in range(settings.deltas):
-            orders.append(_deltas(orders[-1], lengths))
-        features = torch.cat(orders, 2)
+            parts.append(moving := _deltas(moving, lengths))
+        features = torch.cat([*parts, self._pitch(power)] if settings.pitch else parts, 2)
         if settings.vad_db:
             features, lengths = _loud(
                 features, lengths, self._log_energies(waveforms), settings.vad_db
             )
         if settings.cmn:
-            features[..., : statics.shape[2]] -= _mean(features[..., : statics.shape[2]], lengths)
+            features[..., : statics.shape[2]] -= row_means(
+                features[..., : statics.shape[2]], lengths
+            )
         return features, lengths
+
+    def _pitch(self, power: Tensor) -> Tensor:
+        """The log frequency and the height of the peak in the low band's autocorrelation."""
+        correlations = power[..., : len(self.lags)].sqrt() @ self.lags
+        height, lag = correlations[..., 1:].max(2)
+        hertz = _PITCH_RATE / (_PITCH_LAGS[0] + lag)
+        return torch.stack([hertz.log(), height / correlations[..., 0].clamp(min=1e-9)], 2)
 
     def _log_energies(self, waveforms: Tensor) -> Tensor:
         squares = (waveforms * _FULL_SCALE).square().unfold(1, len(self.window), self.shift)
         return squares.sum(2, keepdim=True).clamp(min=1).log()
 
-    def _log_filter_energies(self, waveforms: Tensor) -> Tensor:
+    def _power_spectra(self, waveforms: Tensor) -> Tensor:
         raw, k = waveforms.unfold(1, len(self.window), self.shift), self.settings.preemphasis
         frames = raw.new_zeros(*raw.shape[:2], self.fft_size)
         emphasised = torch.sub(waveforms, waveforms.roll(1, 1), alpha=k)
@@ -74,8 +103,7 @@ class Mfcc(nn.Module):
         )
         frames[..., 0] = raw[..., 0] * (1 - k) * self.window[0]  # a frame sees nothing before it
         squares = torch.view_as_real(torch.fft.rfft(frames)).square_()
-        power = squares[..., 0] + squares[..., 1]
-        return ((power if self.settings.power else power.sqrt()) @ self.filters).clamp(min=1).log()
+        return squares[..., 0] + squares[..., 1]
 
 
 def _mel(hertz: Tensor) -> Tensor:
@@ -105,10 +133,22 @@ def _liftered_cosines(settings: FrontendSettings, filters: int) -> Tensor:
     return cosines.roll(-1, 1) if settings.energy == "c0" else cosines[:, 1:]
 
 
-def _mean(values: Tensor, lengths: Tensor) -> Tensor:
-    """Over each row's own steps: [batch, steps, dim] to [batch, 1, dim]."""
-    real = torch.arange(values.shape[1], device=values.device)[:, None] < lengths[:, None, None]
-    return torch.where(real, values, 0).sum(1, True) / lengths.clamp(min=1)[:, None, None]
+def _lag_cosines(settings: FrontendSettings, sample_rate: int, fft_size: int) -> Tensor:
+    """From low bins to the autocorrelation at lag 0 and at each pitch, without pre-emphasis."""
+    hertz = torch.arange(fft_size // 2 + 1) * sample_rate / fft_size
+    hertz, k = hertz[hertz < _PITCH_BAND[1], None], settings.preemphasis
+    emphasis = (1 + k * k - 2 * k * (2 * pi * hertz / sample_rate).cos()).sqrt()
+    cosines = (2 * pi * hertz * torch.tensor([0, *_PITCH_LAGS]) / _PITCH_RATE).cos()
+    return (cosines / emphasis).where(hertz > _PITCH_BAND[0], 0)
+
+
+def _loud_mean(values: Tensor, lengths: Tensor, log_energies: Tensor) -> Tensor:
+    """Over each row's loud frames, so that the length of its pauses does not matter."""
+    log_energies = masked(log_energies, lengths)
+    weights = masked(
+        (1.5 * (log_energies - log_energies.amax(1, True) + _LOUD_NATS)).sigmoid(), lengths
+    )
+    return (weights * values).sum(1, True) / weights.sum(1, True).clamp(min=1e-9)
 
 
 def _deltas(values: Tensor, lengths: Tensor) -> Tensor:

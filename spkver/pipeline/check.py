@@ -12,15 +12,13 @@ from tqdm.auto import tqdm
 from spkver.data.audio import read_audio
 from spkver.data.corpus import Corpus
 from spkver.data.layouts import read_corpus
-from spkver.data.protocol import Protocol, read_background
+from spkver.data.protocol import LISTS, Protocol, read_background
 from spkver.errors import InputError, collecting
 from spkver.interchange.scripts import read_features
 from spkver.language.lexicon import Lexicon
-from spkver.pipeline.task import _corpus_and_lexicon
+from spkver.pipeline.task import corpus_and_lexicon
 from spkver.settings import Settings
 from spkver.tables import read_lines
-
-_LISTS = ("background", "cohort", "enroll", "trials")
 
 
 class Findings(NamedTuple):
@@ -41,7 +39,7 @@ def check(settings: Settings, protocols: Sequence[Path] = ()) -> Findings:
     corpus, lexicon = None, None
     with collecting() as problems:
         corpus = read_corpus(settings.corpus)  # worth having even if the lexicon is unreadable
-        lexicon = _corpus_and_lexicon(settings.corpus, settings)[1].configured(settings.lexicon)
+        lexicon = corpus_and_lexicon(settings.corpus, settings)[1].configured(settings.lexicon)
     if corpus is not None:
         problems += [*corpus.gaps, *_recordings(corpus)]
         for name, own in corpus.utterances.items():
@@ -56,7 +54,7 @@ def check(settings: Settings, protocols: Sequence[Path] = ()) -> Findings:
 
 def _protocols_in(root: Path) -> list[Path]:
     folders = [root, *sorted(own for own in root.iterdir() if own.is_dir())]
-    return [own for own in folders if any((own / name).is_file() for name in _LISTS)]
+    return [own for own in folders if any((own / name).is_file() for name in LISTS)]
 
 
 def _recordings(corpus: Corpus) -> Iterator[str]:
@@ -92,7 +90,7 @@ def _wording(where: str, name: str, text: str, lexicon: Lexicon | None) -> list[
 
 
 def _protocol(folder: Path, corpus: Corpus, lexicon: Lexicon | None) -> Iterator[str]:
-    if (folder / "background").exists() and not any((folder / n).exists() for n in _LISTS[2:]):
+    if (folder / "background").exists() and not any((folder / n).exists() for n in LISTS[2:]):
         read_background(folder, corpus)  # a list to train on, and no more
         return
     protocol = Protocol.read(folder, corpus)

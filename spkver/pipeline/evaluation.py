@@ -18,13 +18,13 @@ from spkver.pipeline.breakdown import breakdowns
 from spkver.pipeline.experiment import Experiment
 from spkver.pipeline.workspace import workspace
 from spkver.scoring.trials import REJECTED, WRONG_TEXT
-from spkver.settings import CacheSettings, Settings
+from spkver.settings import FUSED, CacheSettings, Settings
 
 
 def evaluate(settings: Settings) -> dict[str, Any]:
     """Write scores, their key, plots and `results.json` to `out`; return the last."""
     start, out = perf_counter(), Path(settings.out)
-    settings = settings if settings.system == "fusion" else settings.members()[0]
+    settings = settings if settings.system in FUSED else settings.members()[0]
     with workspace(settings) as space:
         out.mkdir(parents=True, exist_ok=True)
         inputs = (space, replace(settings, out="", cache=CacheSettings()))

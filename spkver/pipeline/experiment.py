@@ -72,12 +72,13 @@ class Experiment:
     @cached_property
     def fusion(self) -> Fusion | None:
         settings = self.settings
-        if len(self.members) == 1 and not settings.calibrate:
+        calibrate = settings.calibrate or settings.system == "best"
+        if len(self.members) == 1 and not calibrate:
             return None
         if settings.fusion.rule == "logistic":
             return logistic_fusion(*self.development)
         fusion = sum_fusion(*self.development)
-        return fusion.calibrated(*self.development) if settings.calibrate else fusion
+        return fusion.calibrated(*self.development) if calibrate else fusion
 
     def identification(self) -> dict[str, float]:
         """Every test against every model. A speaker with several models gets their best score."""

@@ -25,6 +25,8 @@ def export_features(settings: Settings, htk: bool = False) -> Path:
     """Write every utterance's features under `out`, and return the script that lists them."""
     if not settings.corpus.root or settings.corpus.features:
         raise InputError("give corpus.root=DIR, a corpus of audio")
+    if settings.frontend != settings.frontend.plain:
+        raise InputError("only MFCCs can be written: no network or projection")
     named = _features(read_corpus(settings.corpus), settings)
     if not htk:
         return write_archive(Path(settings.out, "feats.ark"), named)

@@ -16,12 +16,26 @@ from spkver.storage import digest
 from spkver.systems import stored
 from spkver.systems.stored import Model, Part
 
-_FROM_STATISTICS = ("hmm_mllr", "hmm_map", "hmm_mllr_map", "hmm_baum_welch", "gmm_ubm")
+_FROM_STATISTICS = (
+    "hmm_mllr",
+    "hmm_map",
+    "hmm_mllr_map",
+    "hmm_baum_welch",
+    "gmm_ubm",
+    "gmm_jfa",
+    "hmm_jfa",
+)
 
 
 def train(settings: Settings) -> Path:
     """Train on a corpus, or on its protocol's background list; returns `out/model.safetensors`."""
     settings, verifies = replace(settings, calibrate=True), not settings.model.semicontinuous
+    if settings.corpus.features:
+        raise InputError(
+            "a model that is to hear audio must be trained on audio, not corpus.features"
+        )
+    if settings.system == "best" and settings.normalization == "none":
+        settings = replace(settings, normalization="tnorm")  # Z-norm would store cohort recordings
     for member in settings.members() * verifies:
         _check_storable(member)
     with workspace(settings, Task.read(settings, evaluating=False)) as space:
@@ -48,6 +62,7 @@ def _check_storable(member: Settings) -> None:
     refused = {
         f"system={member.system}": member.system not in _FROM_STATISTICS,
         f"adaptation.passes={adaptation.passes}": adaptation.passes > 1,
+        f"frontend.mfccs={member.frontend.mfccs}": member.frontend.two_streams,
         "adaptation.variances=covariance": adaptation.variances == "covariance",
         f"normalization={member.normalization}": member.normalization
         in ("znorm", "snorm", "asnorm"),

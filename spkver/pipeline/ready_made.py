@@ -23,6 +23,10 @@ def ready_made_store(task: Task, cache: Cache) -> FeatureStore | None:
     dim = next((own.shape[1] for own in map(read_features, sources) if own.size), 1)
 
     def read(sources: Sequence[Source]) -> list[Tensor]:
+        if any(own.distortion is not None for own in sources):
+            raise InputError(
+                "augmentation, which system=best uses, needs audio, not corpus.features"
+            )
         phrases = [torch.from_numpy(read_features(own)) for own in sources]
         for source, own in zip(sources, phrases, strict=True):
             if len(own) and own.shape[1] != dim:

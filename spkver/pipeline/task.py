@@ -12,7 +12,7 @@ from spkver.data.corpus import Corpus
 from spkver.data.designs import generate
 from spkver.data.development import with_cohort
 from spkver.data.layouts import read_corpus
-from spkver.data.protocol import Protocol, Trial, read_background, utterances_of
+from spkver.data.protocol import LISTS, Protocol, Trial, read_background, utterances_of
 from spkver.errors import InputError
 from spkver.language.lexicon import Lexicon, Prompt
 from spkver.language.vocabulary import rivals
@@ -20,7 +20,6 @@ from spkver.settings import CorpusSettings, Settings
 from spkver.storage import digest
 
 _KALDI_FILES = ("wav.scp", "text", "utt2spk", "segments", "spk2gender", "words.mlf")
-_PROTOCOL_FILES = ("background", "cohort", "enroll", "trials")
 _last: dict[str, "Task"] = {}
 
 
@@ -45,10 +44,10 @@ class Task:
 
     @classmethod
     def read_afresh(cls, settings: Settings, evaluating: bool = True) -> "Task":
-        corpus, lexicon = _corpus_and_lexicon(settings.corpus, settings)
+        corpus, lexicon = corpus_and_lexicon(settings.corpus, settings)
         protocol = _protocol(corpus, settings) if evaluating else _training_list(corpus, settings)
         if settings.background.root:
-            other, words = _corpus_and_lexicon(settings.background, settings)
+            other, words = corpus_and_lexicon(settings.background, settings)
             other = other.prefixed("background:")
             corpus, lexicon = corpus | other, lexicon | words
             protocol = replace(protocol, background=list(other.utterances))
@@ -141,7 +140,7 @@ def _used(protocol: Protocol) -> list[str]:
     return list(dict.fromkeys([*protocol.background, *enrolled, *protocol.tests]))
 
 
-def _corpus_and_lexicon(own: CorpusSettings, settings: Settings) -> tuple[Corpus, Lexicon]:
+def corpus_and_lexicon(own: CorpusSettings, settings: Settings) -> tuple[Corpus, Lexicon]:
     corpus, path = read_corpus(own), _lexicon_file(own)
     if own.lexicon or path.exists():
         lexicon = Lexicon.read(path)
@@ -177,7 +176,7 @@ def _training_list(corpus: Corpus, settings: Settings) -> Protocol:
 
 def _state_of_files(settings: Settings, evaluating: bool) -> str | None:
     """What changes if a reading would; None for a layout that only a walk of its tree can tell."""
-    paths = [Path(settings.protocol.dir or "", name) for name in _PROTOCOL_FILES]
+    paths = [Path(settings.protocol.dir or "", name) for name in LISTS]
     for own in (settings.corpus, settings.background):
         if own.layout not in (None, "kaldi", "manifest"):
             return None

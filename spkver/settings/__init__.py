@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from spkver.errors import InputError
+from spkver.settings import best
 from spkver.settings.changes import one_of, updated, within
 from spkver.settings.frontend import EmbeddingSettings, FrontendSettings
 from spkver.settings.inputs import (
@@ -25,7 +26,8 @@ from spkver.settings.methods import (
 )
 
 HMM_SYSTEMS = ("hmm_mllr", "hmm_map", "hmm_mllr_map", "hmm_baum_welch", "hmm_fmllr")
-SYSTEMS = (*HMM_SYSTEMS, "gmm_ubm", "dtw", "embedding", "fusion")
+FUSED = ("fusion", "best")
+SYSTEMS = (*HMM_SYSTEMS, "hmm_jfa", "gmm_ubm", "gmm_jfa", "dtw", "embedding", *FUSED)
 NORMALIZATIONS = (
     *("none", "tnorm", "tnorm_phone", "tnorm_state", "phone_average", "state_average"),
     *("znorm", "snorm", "asnorm"),
@@ -94,7 +96,9 @@ class Settings:
 
     @property
     def gaussians(self) -> int:
-        return self.model.gaussians or (256 if self.system == "gmm_ubm" else 8)
+        return self.model.gaussians or {"gmm_ubm": 256, "gmm_jfa": 64, "hmm_jfa": 1}.get(
+            self.system, 8
+        )
 
     @property
     def scored_by(self) -> str:
@@ -104,6 +108,9 @@ class Settings:
 
     def members(self) -> list["Settings"]:
         """The single systems that make up this one."""
+        if self.system == "best":
+            chosen = {"normalization": self.normalization} if self.normalization != "none" else {}
+            return [self._member(own | chosen) for own in best.MEMBERS]
         if self.system != "fusion":
             return [self.updated({"model.gaussians": self.gaussians})]
         return [self._member(own) for own in self.fusion.members]
@@ -111,7 +118,7 @@ class Settings:
     def listener(self) -> "Settings":
         """The system that checks what was said. It shares the HMMs of this one, if it has any."""
         own = Settings(seed=self.seed, training=self.training, cohort=self.cohort)
-        if self.system in ("gmm_ubm", "embedding"):
+        if self.system in ("gmm_ubm", "gmm_jfa", "embedding"):
             own = own.updated({"frontend.sample_rate": self.frontend.sample_rate})
         else:
             own = replace(
@@ -122,7 +129,7 @@ class Settings:
     def _member(self, member: Any) -> "Settings":
         """What only an HMM can take, its size and normalisation by unit, passes only to HMMs."""
         changes = dict(member) if isinstance(member, Mapping) else {"system": member}
-        if changes.get("system", "fusion") == "fusion":
+        if changes.get("system", "fusion") in FUSED:
             raise InputError(f"fusion.members: {member} must name a single system")
         for key in changes:
             one_of("fusion.members may change", key.partition(".")[0], METHOD)

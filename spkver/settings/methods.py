@@ -11,12 +11,13 @@ PARAMETERS = ("means", "variances", "weights", "transitions")
 
 @dataclass(frozen=True)
 class ModelSettings:
-    gaussians: int | None = None  # per state, 8 by default; or in the UBM, 256 by default
+    gaussians: int | None = None  # for each state, or in the UBM; the default is the system's
     frames_per_gaussian: float = 20.0  # a state grows no further than this allows
     variance_floor: float = 0.01  # as a share of the variance of all frames
     units: str = "phones"
     tied_states: int = 300  # triphones: the most that the decision tree may make
     semicontinuous: bool = False  # states share codebooks; for recognition only
+    channels: int = 40  # the jfa systems: dimensions in which a channel may move the means
     by_gender: bool = False  # train half of the UBM on each gender, and merge them
 
     def __post_init__(self) -> None:
@@ -24,6 +25,7 @@ class ModelSettings:
         within("model.frames_per_gaussian", self.frames_per_gaussian, 1)
         within("model.variance_floor", self.variance_floor, 1e-6, 1)
         one_of("model.units", self.units, ("phones", "triphones", "words", "half_digits"))
+        within("model.channels", self.channels, 1, 400)
         within("model.tied_states", self.tied_states, 1, 20000)
 
 

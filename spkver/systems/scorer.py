@@ -7,21 +7,31 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from spkver.errors import ShortOfDataError
+from spkver.errors import InputError, ShortOfDataError
 from spkver.recognition.phrases import Phrases
 from spkver.scoring.normalization import t_norm, z_norm
 from spkver.scoring.trials import Trials
 from spkver.settings import Settings
 from spkver.systems.base import Speakers, System
 from spkver.systems.dtw import DtwSystem
+from spkver.systems.embedding import EmbeddingSystem
 from spkver.systems.gmm import GmmSystem
 from spkver.systems.hmm import HmmSystem
+from spkver.systems.jfa import JfaSystem
+from spkver.systems.streams import TwoStreamSystem
 
 _MOST_ADAPTIVE = 200
 
 
 def system_class(settings: Settings) -> type[System]:
-    return {"gmm_ubm": GmmSystem, "dtw": DtwSystem}.get(settings.system, HmmSystem)
+    if settings.frontend.two_streams and settings.system != "embedding":
+        if settings.system in ("gmm_ubm", "gmm_jfa", "hmm_jfa"):
+            raise InputError(
+                f"frontend.mfccs={settings.frontend.mfccs} is not for {settings.system}"
+            )
+        return TwoStreamSystem
+    kinds: dict = {"gmm_ubm": GmmSystem, "dtw": DtwSystem, "embedding": EmbeddingSystem}
+    return JfaSystem if settings.system.endswith("jfa") else kinds.get(settings.system, HmmSystem)
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from spkver import storage
 from spkver.errors import InputError
+from spkver.estimation.channels import Offsets
 from spkver.estimation.statistics import Statistics
 from spkver.models.background import Background
 from spkver.scoring.fusion import Fusion
@@ -58,7 +59,7 @@ class Speaker(NamedTuple):
     model: str  # its identity
     frontends: list[dict[str, Any]]  # the settings of each part's, for the record
     recordings: int
-    statistics: list[Statistics]  # for the listener, and then for each member
+    statistics: list[Statistics | Offsets]  # for the listener, and then for each member
 
 
 def save(path: Path, value: Model | Speaker) -> None:

@@ -17,7 +17,6 @@ from spkver.data.audio import Recording
 from spkver.data.distortion import distorted
 from spkver.devices import choose_device
 from spkver.errors import InputError
-from spkver.estimation.statistics import Statistics
 from spkver.language.lexicon import MOST_WORDS, Prompt
 from spkver.language.vocabulary import digits
 from spkver.recognition.alignment import word_spans
@@ -30,6 +29,8 @@ from spkver.systems.base import Speakers
 from spkver.systems.listening import Audio, Timed, in_seconds, phrases_of, recording_of
 from spkver.systems.store import Store
 from spkver.systems.stored import Part, Speaker
+
+_GROSS = 1e9  # nats for each word, by the model of no speaker in particular
 
 
 class Decision(NamedTuple):
@@ -215,13 +216,10 @@ class Verifier:
         columns = zip(*(self.store.read(name).statistics for name, _ in stamped), strict=True)
         systems: list[Any] = [part.scorer.system for part in self.parts]
         return [
-            system.adapt(Statistics.joined(own))
-            for system, own in zip(systems, columns, strict=True)
+            system.adapt(own[0].joined(own)) for system, own in zip(systems, columns, strict=True)
         ]
 
-    def _statistics(
-        self, part: Part, recordings: list[Recording], prompts: list[Prompt]
-    ) -> Statistics:
+    def _statistics(self, part: Part, recordings: list[Recording], prompts: list[Prompt]) -> Any:
         system: Any = part.scorer.system
         copies = [
             own._replace(
@@ -249,3 +247,5 @@ class Verifier:
         ):
             if not isfinite(shortfall):
                 raise InputError(f"{recording.name}: holds no speech, or too little for its text")
+            if shortfall > _GROSS * len(prompt):
+                raise InputError(f"{recording.name}: does not seem to say '{' '.join(prompt)}'")
