@@ -33,3 +33,11 @@ gpu-check:
 .PHONY: test-slurm
 test-slurm: $(READY)
 	sh tests/slurm/one_node.sh $(BIN)/pytest tests/slurm/check_slurm.py
+
+# The English model that ships with the package.
+AN4 ?= ../shared/corpora/an4
+.PHONY: model
+model: $(READY)
+	$(BIN)/spkver train corpus=an4 corpus.root=$(AN4) experiment=english out=runs/english
+	cp runs/english/model.safetensors spkver/assets/english.safetensors
+	chmod a+r spkver/assets/english.safetensors

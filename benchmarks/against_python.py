@@ -39,7 +39,7 @@ def compared(name: str, ours: float, **peers: float) -> None:
 
 
 def kernel_rates() -> None:
-    """A Gaussian on a frame counts as 4 operations a dimension, and 8 with its sums."""
+    """A Gaussian on a frame is 4 operations a dimension, and 8 with its sums."""
     square = torch.randn(3000, 3000)
     sgemm = 2 * 3000**3 / fastest(lambda: square @ square)
     print(f"large sgemm: {sgemm / 1e9:.0f} GFLOP/s")

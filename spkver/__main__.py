@@ -1,3 +1,3 @@
-from spkver.cli.main import main
+from spkver.cli.main import command
 
-raise SystemExit(main())
+raise SystemExit(command())

@@ -1,5 +1,6 @@
 """Hands the command line to a verb, and turns bad input into one line."""
 
+import gc
 import sys
 import traceback
 from collections.abc import Sequence
@@ -48,6 +49,14 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 2
     except KeyboardInterrupt:
         return 130
+
+
+def command() -> int:
+    """`main` as a program. Collecting garbage among torch's objects would cost it seconds."""
+    gc.set_threshold(200_000, 20, 100)
+    status = main()
+    gc.freeze()
+    return status
 
 
 def _usage() -> str:

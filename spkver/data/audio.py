@@ -102,7 +102,10 @@ def _by_soundfile(file: soundfile.SoundFile, source: Source) -> tuple[np.ndarray
     first, stop = _span(source, file.samplerate, file.frames)
     if first:
         file.seek(first)
-    samples = file.read(stop - first, "float32", always_2d=True)
+    if file.subtype == "PCM_16":  # libsndfile converts these slowly, a few at a time
+        samples = np.multiply(file.read(stop - first, "int16", True), 2.0**-15, dtype=np.float32)
+    else:
+        samples = file.read(stop - first, "float32", True)
     if len(samples) < stop - first:
         raise InputError(f"{source.path}: {_TRUNCATED}")
     return samples, file.samplerate

@@ -4,6 +4,7 @@ from math import ceil, inf, log, pi
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import pad
 from torchaudio.functional import create_dct, lfilter
 
 from spkver.errors import InputError
@@ -42,6 +43,8 @@ class Mfcc(nn.Module):
             window = _FULL_SCALE * torch.hamming_window(size, periodic=False)
             cosines = _liftered_cosines(settings, filters.shape[1])
             lags = _lag_cosines(settings, sample_rate, self.fft_size)
+        spare = -len(cosines) % 8  # empty filters: some BLAS run twice as fast on whole vectors
+        filters, cosines = pad(filters, (0, spare)), pad(cosines, (0, 0, 0, spare))
         tables = {"window": window, "filters": filters, "cosines": cosines, "lags": lags}
         for name, table in tables.items():
             self.register_buffer(name, table.float(), persistent=False)
@@ -50,7 +53,7 @@ class Mfcc(nn.Module):
         """[batch, samples] at full scale 1, to [batch, frames, dim]; and each one's frames."""
         settings, size = self.settings, len(self.window)
         if waveforms.shape[1] < size:
-            waveforms = nn.functional.pad(waveforms, (0, size - waveforms.shape[1]))
+            waveforms = pad(waveforms, (0, size - waveforms.shape[1]))
         if settings.remove_dc:
             waveforms = waveforms - row_means(waveforms[..., None], lengths)[..., 0]
         lengths = ((lengths - size) // self.shift + 1).clamp(min=0)

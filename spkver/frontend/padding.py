@@ -29,7 +29,11 @@ def masked(values: Tensor, lengths: Tensor) -> Tensor:
 
 def row_means(values: Tensor, lengths: Tensor) -> Tensor:
     """Over each row's own frames: [batch, 1, dim]."""
-    return masked(values, lengths).sum(1, True) / lengths.clamp(min=1)[:, None, None]
+    common = int(lengths.min())  # only the steps after these need a mask
+    total = values[:, :common].sum(1, True) + masked(values[:, common:], lengths - common).sum(
+        1, True
+    )
+    return total / lengths.clamp(min=1)[:, None, None]
 
 
 def stretched(values: Tensor, lengths: Tensor, wanted: Tensor, steps: int) -> Tensor:

@@ -19,8 +19,10 @@ class Grammar(NamedTuple):
     fluent: Sequence[int] = ()  # nodes that allow no pause
 
     def weighted(self, language_weight: float, insertion_penalty: float) -> "Grammar":
-        arcs = [(*arc, language_weight * weight - insertion_penalty) for *arc, weight in self.arcs]
-        return self._replace(arcs=arcs)  # type: ignore[arg-type]
+        arcs = [
+            (a, b, word, language_weight * p - insertion_penalty) for a, b, word, p in self.arcs
+        ]
+        return self._replace(arcs=arcs)
 
 
 def prompt_grammar(prompt: Prompt, lexicon: Lexicon) -> Grammar:

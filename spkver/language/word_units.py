@@ -37,7 +37,7 @@ class Words(Units):
 
     def nearest(self, phones: Units) -> list[int]:
         """For each pdf, the one of `phones` that lies as far through its word or pause."""
-        nearest = {}
+        nearest: dict[int, int] = {}
         pauses = [self._pdfs("", name) for name in (SILENCE, _FILLER)]
         pairs = [
             (own, phones.spell(word)[0]) for word in self.vocabulary for own in self.spell(word)

@@ -14,9 +14,12 @@ from spkver.kernels import Band
 from spkver.language.networks import Network
 from spkver.language.units import Units
 from spkver.models.hmm import Hmm
-from spkver.recognition.emissions import build_trellis
+from spkver.recognition.emissions import build_trellis, sketch_trellis
 from spkver.recognition.phrases import Batch, Phrases
 from spkver.storage import storable
+
+_SKETCH_MARGIN = 60.0  # nats
+_ROUNDING = 0.1
 
 
 @storable
@@ -72,10 +75,10 @@ class Span(NamedTuple):
 
 
 def align(model: Hmm, units: Units, phrases: Phrases, beam: float = 0.0) -> list[Aligned]:
-    """Each phrase on its prompt, and the band of paths within `beam` of the best."""
+    """Each phrase on its prompt, and the band of paths within `beam` of the best, if finite."""
     aligned = []
     for batch in phrases.batches(units.network):
-        banded = 0 < beam < inf
+        batch, banded = sketched(model, batch, beam), 0 < beam < inf
         log_best, path, band = kernels.viterbi(
             build_trellis(model, batch)[0], beam if banded else 0
         )
@@ -94,12 +97,24 @@ def frame_pdfs(model: Hmm, units: Units, phrases: Phrases) -> list[Tensor]:
     return list(found)
 
 
-def narrowed(model: Hmm, batch: Batch, beam: float) -> Batch:
-    """The batch cut down to the paths within `beam` of the model's best."""
+def sketched(model: Hmm, batch: Batch, beam: float) -> Batch:
+    """The batch cut down cheaply, to a band meant to hold the paths within `beam` of the best."""
     if batch.guided:
         return batch
-    batch = batch._replace(band=None)
-    if beam == inf or batch.graphs.pdfs.shape[1] == 1:
+    batch, states = batch._replace(band=None), batch.graphs.pdfs.shape[1]
+    if beam == inf or states == 1 or model.log_stay.shape[1] > 8 * states:  # or not cheaply
+        return batch
+    margin = _SKETCH_MARGIN * (model.means.shape[2] > 1)
+    return batch._replace(
+        band=kernels.viterbi(sketch_trellis(model, batch), beam + margin + _ROUNDING).band
+    )
+
+
+def narrowed(model: Hmm, batch: Batch, beam: float) -> Batch:
+    """The batch cut down to the paths within `beam` of the model's best."""
+    batch = sketched(model, batch, beam)
+    exact = batch.guided or (batch.band and model.means.shape[2] == 1)
+    if exact or beam == inf or batch.graphs.pdfs.shape[1] == 1:
         return batch
     return batch._replace(band=kernels.viterbi(build_trellis(model, batch)[0], beam).band)
 

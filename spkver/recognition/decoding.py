@@ -52,8 +52,9 @@ def decode(
             if beam < inf and (log_best.isinf() & (trellis.lengths > 0)).any():
                 log_best, path, _ = kernels.viterbi(weighted)
             spans = word_spans(Segments.of(path, batch), [network] * len(path), units)
-            for index, *result in zip(batch.phrase.tolist(), spans, log_best.tolist(), strict=True):
-                own[index] = Hypothesis(*result)
+            results = map(Hypothesis, spans, log_best.tolist())
+            for index, result in zip(batch.phrase.tolist(), results, strict=True):
+                own[index] = result
     return found
 
 

@@ -1,6 +1,7 @@
 """An HMM's emissions on a batch of phrases, as a trellis for the kernels to search."""
 
 from math import inf
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -12,7 +13,7 @@ from spkver.models.hmm import Hmm, TransformedHmm
 from spkver.recognition.phrases import Batch, Frames
 
 
-def build_trellis(model: Hmm, batch: Batch, speakers: Tensor | None = None) -> tuple[Trellis, Runs]:
+def build_trellis(model: Any, batch: Batch, speakers: Tensor | None = None) -> tuple[Trellis, Runs]:
     """Evaluate the batch's band, each row under its own of the model's `speakers` [batch].
 
     The runs say which mixture and frames the trellis's cells stand for.
@@ -33,6 +34,33 @@ def build_trellis(model: Hmm, batch: Batch, speakers: Tensor | None = None) -> t
     steps = log_transitions(model, speakers, pdfs)
     sizes = frames.lengths, frames.longest
     return Trellis(batch.graphs, batch.graph, *sizes, *steps, band, offsets, emissions), runs
+
+
+def sketch_trellis(model: Hmm, batch: Batch) -> Trellis:
+    """Every cell, with each mixture as one Gaussian of its mean and variance.
+
+    That is one small matrix product, and close enough to say where the real paths cannot be.
+    """
+    weights, frames = model.log_weights[0, ..., None].exp(), batch.frames
+    means = (weights * model.means[0]).sum(1)
+    precisions = 1 / (weights * (model.variances[0] + (model.means[0] - means[:, None]) ** 2)).sum(
+        1
+    )
+    centre = means.mean(0)
+    means, x = means - centre, frames.features - centre
+    constants = (precisions.log() - means**2 * precisions).sum(1, keepdim=True) / 2
+    table = torch.addmm(constants, means * precisions, x.T).addmm_(
+        precisions, x.square_().T, alpha=-0.5
+    )
+
+    pdfs = batch.graphs.pdfs[batch.graph]
+    band, pdfs = (
+        Band(torch.zeros_like(pdfs), frames.lengths[:, None] * (pdfs >= 0)),
+        pdfs.clamp(min=0),
+    )
+    steps = log_transitions(model, torch.zeros_like(batch.graph), pdfs)
+    offsets, sizes = pdfs * len(x) + frames.starts[:, None], (frames.lengths, frames.longest)
+    return Trellis(batch.graphs, batch.graph, *sizes, *steps, band, offsets, table.flatten())
 
 
 def log_transitions(model: Hmm, speakers: Tensor, pdfs: Tensor) -> tuple[Tensor, Tensor]:

@@ -33,7 +33,7 @@ class ModelSettings:
 class TrainingSettings:
     flat_start_iterations: int = 10  # with one Gaussian
     iterations: int = 4  # after each split
-    beam: float = 30.0  # around the alignment made before each split; inf prunes nothing
+    beam: float = 30.0  # of Baum-Welch, in training and enrolment; inf prunes nothing
     devices: int = 1  # GPUs, or CPU processes, that share the work of one model
     logger: str | None = "csv"  # for the training curve, in OUT/training
 

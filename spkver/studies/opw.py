@@ -79,8 +79,9 @@ def reproduce_opw(name: str, changes: Mapping[str, Any]) -> str:
         development, report = heard[condition, True], heard[condition, False]
         rows = (_table1 if first else _table2)(development, report)
         body = []
+        blank: list[Any] = [None] * len(columns)
         for label, ours, published in rows:
-            cells = list(zip(columns, ours, published or [None] * len(ours), strict=True))
+            cells = list(zip(columns, ours, published or blank, strict=True))
             table += [[condition, label, column, round(a, 2), b] for column, a, b in cells]  # type: ignore[list-item]
             body.append([label, *(f"{a:.2f}" + f" / {b}" * (b is not None) for _, a, b in cells)])
         page += [
@@ -108,7 +109,7 @@ def _listen(settings: Settings) -> dict[tuple[str, bool], list[Heard]]:
         speakers = sorted(task.corpus.by_speaker(names))
         if not strings or len(speakers) < 2:
             raise ShortOfDataError("digit strings are needed from the background and two clients")
-        protocol, heard = replace(task.protocol, background=strings), {}
+        protocol = replace(task.protocol, background=strings)
         with workspace(settings.updated({"cache.dir": None}), task) as space:
             both = [copy_of(name, number) for number in (0, 1) for name in names]
             phrases = space.phrases(settings.frontend, both)
@@ -123,6 +124,7 @@ def _listen(settings: Settings) -> dict[tuple[str, bool], list[Heard]]:
                 network = decoding_network(units, replace(_DECODING, grammar=grammar))
                 decoded.append(decode(model, units, phrases, network, weights, _DECODING.beam))
     opinions, (fillers,) = decoded
+    heard: dict[tuple[str, bool], list[Heard]] = {}
     confidences = filler_confidence(opinions[WEIGHTS.index(1.0)], fillers)
     for index, own in enumerate(zip(*opinions, strict=True)):
         speaker = task.corpus.utterances[both[index]].speaker

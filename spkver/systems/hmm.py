@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from functools import cached_property, partial
-from math import inf
 
 import torch
 from torch import Tensor
@@ -21,7 +20,7 @@ from spkver.estimation.statistics import Statistics, accumulate
 from spkver.estimation.updates import baum_welch, map_adapt, variance_floor
 from spkver.models.background import Background
 from spkver.models.hmm import Hmm
-from spkver.recognition.alignment import Aligned, align
+from spkver.recognition.alignment import Aligned, align, sketched
 from spkver.recognition.phrases import Batch, Phrases
 from spkver.scoring.likelihood_ratio import likelihood_ratios
 from spkver.scoring.trials import Trials, UnitScores
@@ -58,7 +57,7 @@ class HmmSystem(System):
         model, squares = self.background.model, self._needs_squares
         return self.cache.fetch(
             "statistics",
-            (self.background, phrases, speakers, squares),
+            (self.background, phrases, speakers, squares, self.settings.training.beam),
             lambda: accumulate(model, self._batches(phrases), speakers, squares),
         )
 
@@ -90,7 +89,7 @@ class HmmSystem(System):
 
     def hear(self, phrases: Phrases) -> list[Aligned]:
         model, units, _ = self.background
-        beam = self.settings.scoring.beam if self.settings.scoring.beam < inf else 0.0
+        beam = self.settings.scoring.beam
         inputs = (self.background, phrases, beam, budget(phrases.device))
         return self.cache.fetch("alignments", inputs, lambda: align(model, units, phrases, beam))
 
@@ -109,7 +108,8 @@ class HmmSystem(System):
         return self.adapt(statistics, models, products if self._moves_frames else None)
 
     def _batches(self, phrases: Phrases) -> Iterator[Batch]:
-        return phrases.batches(self.background.units.network)
+        (model, units, _), beam = self.background, self.settings.training.beam
+        return (sketched(model, batch, beam) for batch in phrases.batches(units.network))
 
     @cached_property
     def _tree(self) -> RegressionTree | None:

@@ -25,10 +25,11 @@ class JfaSystem(System):
         plain = (GmmSystem if settings.system == "gmm_jfa" else HmmSystem).train(
             speech, settings, cache
         )
-        (model, units, _), phrases = plain, speech.phrases
+        known = [index for index, speaker in enumerate(speech.speakers) if speaker]
+        (model, units, _), phrases = plain, speech.phrases.select(known)
         speakers = torch.tensor(
             speaker_classes(speech.speakers, settings.system), device=phrases.device
-        )
+        )[known]
         options = settings.model.channels, settings.adaptation.tau, settings.seed
 
         def channels() -> Tensor:

@@ -182,8 +182,8 @@ class Verifier:
         phrases, *others = (heard[repr(part.settings["frontend"])] for part in self.parts)
         trials = Trials.all(torch.arange(len(names), device=self.device), 1)
         columns = [
-            p.scorer.scores(*own, trials)
-            for p, *own in zip(self.model.members, members, others, strict=True)
+            part.scorer.scores(speakers, own, trials)
+            for part, speakers, own in zip(self.model.members, members, others, strict=True)
         ]
         ratios = self.model.fusion(torch.stack(columns, 1))  # type: ignore[misc]
         shortfalls = text_shortfalls(

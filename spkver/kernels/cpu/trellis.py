@@ -94,6 +94,7 @@ def _row(
     outgoing = _arcs(targets[g], log_outgoing[g], log_stay, log_leave, False)
     _backward(
         outgoing,
+        _reach(incoming),
         log_exit,
         cells,
         windows,
@@ -198,6 +199,7 @@ def _forward(
 @compiled
 def _backward(
     arcs: Array,
+    reach: Array,
     log_exit: Array,
     cells: Array,
     windows: Array,
@@ -213,9 +215,11 @@ def _backward(
     _, _, offsets, emissions = cells
     log_loops = arcs[1][:, 0]
     ahead, now = np.full(len(offsets), _NEVER), np.empty(len(offsets))
-    stale = windows[-1, 1]
+    first, stop = np.uint32(0), np.uint32(len(offsets))  # the states that lead to a kept cell
+    stale = first, first
     for t in range(len(windows) - 1, -1, -1):
-        low, high = windows[t, 0], windows[t, 1]
+        low, high = max(windows[t, 0], first), min(windows[t, 1], stop)
+        first, stop = np.uint32(len(offsets)), np.uint32(0)
         for s in range(low, high):
             now[s] = _NEVER
             log_future = log_exit[s] if t == len(windows) - 1 else _step(arcs, ahead, s, best)
@@ -223,17 +227,31 @@ def _backward(
             if log_share + log_future > -beam:
                 cell = np.uint64(offsets[s] + t)
                 now[s] = log_future + emissions[cell]
+                first, stop = min(first, reach[s, 0]), max(stop, reach[s, 1])
                 if counts is not None:
                     counts[0][cell] += np.exp(np.float32(log_share + log_future))
                     counts[1][b, s] += np.exp(np.float32(log_share + log_loops[s] + ahead[s]))
                 if alignment is not None:
                     alignment[1][b, s] = t
                     alignment[2][b, s] = max(alignment[2][b, s], t + 1)
-        for s in range(high, stale):
+        for s in range(stale[0], stale[1]):
             ahead[s] = _NEVER
         for s in range(low, high):
             ahead[s] = now[s]
-        stale = high
+        stale = low, high
+
+
+@compiled
+def _reach(incoming: Array) -> Array:
+    """For each state, a range that holds every state with an arc to it."""
+    far, _, degrees = incoming
+    reach = np.empty((len(far), 2), np.uint32)
+    for s in range(len(far)):
+        low, high = far[s, 0], far[s, 0]
+        for k in range(1, degrees[s]):
+            low, high = min(low, far[s, k]), max(high, far[s, k])
+        reach[s, 0], reach[s, 1] = low, high + 1
+    return reach
 
 
 @compiled
