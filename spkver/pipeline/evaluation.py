@@ -25,7 +25,11 @@ def evaluate(settings: Settings) -> dict[str, Any]:
     settings = settings if settings.system == "fusion" else settings.members()[0]
     with workspace(settings) as space:
         out.mkdir(parents=True, exist_ok=True)
-        inputs = (space, replace(settings, out="", cache=CacheSettings()))
+        inputs = (
+            space,
+            replace(settings, out="", cache=CacheSettings()),
+            space.network_versions(settings),
+        )
         figures, files = space.cache.fetch(
             "results", inputs, lambda: _outcome(Experiment(space, settings))
         )
@@ -108,7 +112,7 @@ def describe(results: dict[str, Any]) -> str:
         "rejected unheard": _counts(results["rejected_trials"]),
         "failed alignments": _counts(results["failed_alignments"]),
         "untrained phones": " ".join(results["untrained_phones"]),
-        "Gaussians": gaussians,
+        "Gaussians": results["gaussians"] and gaussians,
         "MLLR transforms": _counts(results["transforms"]),
         "seconds": ", ".join(f"{own:.1f} {stage}" for stage, own in results["seconds"].items()),
         "written to": config["out"],
