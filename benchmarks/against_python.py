@@ -60,9 +60,8 @@ def kernel_rates() -> None:
         print(f"{name}: {4 * DIM * gaussians / fastest(call) / sgemm:.0%} of that")
     cells = int((trellis.band.stop - trellis.band.start).sum())
     for name in ("viterbi", "forward_backward"):
-        print(
-            f"{name}: {1e9 * fastest(partial(getattr(kernels, name), trellis)) / cells:.1f} ns a cell"
-        )
+        seconds = fastest(partial(getattr(kernels, name), trellis))
+        print(f"{name}: {1e9 * seconds / cells:.1f} ns a cell")
 
 
 def mixture_em() -> None:

@@ -1,11 +1,25 @@
 # @package _global_
-# The model that ships with the package. It hears only the telephone band.
-system: best
+# The model that ships with the package. Triphones check the text, and monophones the voice.
+# A plain likelihood ratio keeps its threshold on unseen microphones, which system=best does not.
+system: fusion
 frontend:
   sample_rate: 8000
-  low_hz: 200.0
-  high_hz: 3600.0
+  low_hz: 100.0
+  high_hz: 3800.0
+  cepstra: 12
+  deltas: 2
+model:
+  units: triphones
+  gaussians: 4
 augmentation:
   background: 1
+text:
+  threshold: 200.0
 fusion:
-  folds: 3
+  folds: 4
+  elsewhere: true
+  members:
+    - system: hmm_mllr_map
+      frontend: { cepstra: 19, deltas: 1 }
+      model: { units: phones, gaussians: 8 }
+      scoring: { silence: false }

@@ -1,6 +1,7 @@
 """Hands the command line to a verb, and turns bad input into one line."""
 
 import gc
+import os
 import sys
 import traceback
 from collections.abc import Sequence
@@ -52,7 +53,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def command() -> int:
-    """`main` as a program. Collecting garbage among torch's objects would cost it seconds."""
+    """`main` as a program. Collecting garbage and faulting in small pages would cost it seconds."""
+    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # torch asks Linux for huge pages
     gc.set_threshold(200_000, 20, 100)
     status = main()
     gc.freeze()

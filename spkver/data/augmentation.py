@@ -16,13 +16,22 @@ class WithCopies(dict[str, Utterance]):
     def __missing__(self, name: str) -> Utterance:
         if _MARK not in name:
             raise KeyError(name)
-        own = self[name.rpartition(_MARK)[0]]
-        return own._replace(source=own.source._replace(distortion=crc32(name.encode())))
+        original, _, channel = name.rpartition(_MARK)
+        own, seed = self[original], crc32((name if channel.isdecimal() else channel).encode())
+        return own._replace(source=own.source._replace(distortion=seed))
 
 
 def copy_of(name: str, number: int) -> str:
     """An utterance through the `number`th of its random channels; 0 is the utterance itself."""
     return f"{name}{_MARK}{number}" if number else name
+
+
+def elsewhere(protocol: Protocol, place: int) -> Protocol:
+    """With all its clients heard through one channel, which the background never was."""
+    mark = f"{_MARK}place{place}"
+    enroll = {model: [name + mark for name in own] for model, own in protocol.enroll.items()}
+    trials = [trial._replace(utterance=trial.utterance + mark) for trial in protocol.trials]
+    return replace(protocol, enroll=enroll, trials=trials)
 
 
 def augmented(protocol: Protocol, settings: AugmentationSettings) -> Protocol:

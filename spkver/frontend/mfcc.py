@@ -97,7 +97,8 @@ class Mfcc(nn.Module):
 
     def _power_spectra(self, waveforms: Tensor) -> Tensor:
         raw, k = waveforms.unfold(1, len(self.window), self.shift), self.settings.preemphasis
-        frames = raw.new_zeros(*raw.shape[:2], self.fft_size)
+        frames = raw.new_empty(*raw.shape[:2], self.fft_size)
+        frames[..., len(self.window) :] = 0
         emphasised = torch.sub(waveforms, waveforms.roll(1, 1), alpha=k)
         torch.mul(
             emphasised.unfold(1, len(self.window), self.shift),

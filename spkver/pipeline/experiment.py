@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from spkver.data.augmentation import augmented
+from spkver.data.augmentation import augmented, elsewhere
 from spkver.data.development import development_folds
 from spkver.data.protocol import Protocol, Trial
 from spkver.evaluation.identification import identification
@@ -62,6 +62,8 @@ class Experiment:
     def development(self) -> tuple[Tensor, Tensor]:
         """Scores [trials, members] and labels of background speakers, by models that lack them."""
         folds = development_folds(self.task.protocol, self.task.corpus, self.settings.fusion.folds)
+        if self.settings.fusion.elsewhere:
+            folds += [elsewhere(fold, place) for place, fold in enumerate(folds)]
         columns = [
             torch.cat([self.stages(own, fold).scores(fold.trials)[0] for fold in folds])
             for own in self.settings.members()

@@ -18,7 +18,7 @@ from spkver.recognition.emissions import build_trellis, sketch_trellis
 from spkver.recognition.phrases import Batch, Phrases
 from spkver.storage import storable
 
-_SKETCH_MARGIN = 60.0  # nats
+SKETCH_MARGIN = 60.0  # nats
 _ROUNDING = 0.1
 
 
@@ -104,15 +104,15 @@ def sketched(model: Hmm, batch: Batch, beam: float) -> Batch:
     batch, states = batch._replace(band=None), batch.graphs.pdfs.shape[1]
     if beam == inf or states == 1 or model.log_stay.shape[1] > 8 * states:  # or not cheaply
         return batch
-    margin = _SKETCH_MARGIN * (model.means.shape[2] > 1)
+    margin = SKETCH_MARGIN * (model.means.shape[2] > 1)
     return batch._replace(
         band=kernels.viterbi(sketch_trellis(model, batch), beam + margin + _ROUNDING).band
     )
 
 
-def narrowed(model: Hmm, batch: Batch, beam: float) -> Batch:
-    """The batch cut down to the paths within `beam` of the model's best."""
-    batch = sketched(model, batch, beam)
+def narrowed(model: Hmm, batch: Batch, beam: float, sketch: Band | None = None) -> Batch:
+    """The batch cut down to the paths within `beam` of the model's best, inside any `sketch`."""
+    batch = batch._replace(band=sketch) if sketch else sketched(model, batch, beam)
     exact = batch.guided or (batch.band and model.means.shape[2] == 1)
     if exact or beam == inf or batch.graphs.pdfs.shape[1] == 1:
         return batch

@@ -96,7 +96,7 @@ class Settings:
 
     @property
     def gaussians(self) -> int:
-        return self.model.gaussians or {"gmm_ubm": 256, "gmm_jfa": 64, "hmm_jfa": 1}.get(
+        return self.model.gaussians or {"gmm_ubm": 256, "gmm_jfa": 64, "hmm_jfa": 4}.get(
             self.system, 8
         )
 
@@ -124,7 +124,11 @@ class Settings:
             own = replace(
                 own, frontend=self.frontend, model=self.model, augmentation=self.augmentation
             )
-        return replace(own, system="hmm_mllr_map").members()[0]
+        close = {
+            "tau": 3.0,
+            "prior_frames": 100.0,
+        }  # it follows the speaker more than a verifier may
+        return own.updated({"system": "hmm_mllr_map", "adaptation": close}).members()[0]
 
     def _member(self, member: Any) -> "Settings":
         """What only an HMM can take, its size and normalisation by unit, passes only to HMMs."""

@@ -8,9 +8,11 @@ _DETAILED = {
     "moving_cepstra": 24,
     "pitch": True,
 }
-_JFA = {"normalization": "snorm", "augmentation": {"background": 2}}
+_RAW = {**_DETAILED, "cmn": False, "level": True}
+_SHARED = {"normalization": "snorm", "augmentation": {"background": 2}}
 
 MEMBERS: tuple[dict, ...] = (
-    {"system": "gmm_jfa", "frontend": {**_DETAILED, "cmn": False, "level": True}, **_JFA},
-    {"system": "gmm_jfa", "frontend": _DETAILED, **_JFA},
+    {"system": "gmm_jfa", "frontend": _RAW, "model": {"gaussians": 128, "channels": 80}, **_SHARED},
+    {"system": "hmm_jfa", "frontend": _RAW, **_SHARED},
+    {"system": "gmm_jfa", "frontend": _DETAILED, **_SHARED},
 )

@@ -126,6 +126,7 @@ class FusionSettings:
     members: tuple[Any, ...] = ("hmm_map", "gmm_ubm")  # each a system, or a group of settings
     rule: str = "sum"
     folds: int = 2  # of the background speakers, each left out in turn to make development trials
+    elsewhere: bool = False  # also try each fold through one new channel, as a new site would
 
     def __post_init__(self) -> None:
         within("the number of fusion.members", len(self.members), 1)

@@ -11,6 +11,7 @@ from spkver.estimation.channels import Offsets, train_channels, without_channels
 from spkver.estimation.projections import speaker_classes
 from spkver.models.background import Background
 from spkver.models.hmm import ChannelHmm
+from spkver.recognition.alignment import sketched
 from spkver.recognition.phrases import Phrases
 from spkver.scoring.trials import Trials, UnitScores
 from spkver.settings import Settings
@@ -26,17 +27,20 @@ class JfaSystem(System):
             speech, settings, cache
         )
         known = [index for index, speaker in enumerate(speech.speakers) if speaker]
-        (model, units, _), phrases = plain, speech.phrases.select(known)
+        model, phrases = plain.model, speech.phrases.select(known)
         speakers = torch.tensor(
             speaker_classes(speech.speakers, settings.system), device=phrases.device
         )[known]
         options = settings.model.channels, settings.adaptation.tau, settings.seed
 
         def channels() -> Tensor:
-            offsets = Offsets.of(model, phrases.batches(units.network), len(phrases))
-            return train_channels(offsets, speakers, *options)
+            return train_channels(_offsets(plain, phrases, settings), speakers, *options)
 
-        found = cache.fetch("background", (plain, phrases, speakers, options), channels)
+        found = cache.fetch(
+            "background",
+            (plain, phrases, speakers, options, settings.scoring, settings.training.beam),
+            channels,
+        )
         return plain._replace(model=ChannelHmm(**model.state_dict(), channels=found[None]))
 
     def enroll(self, phrases: Phrases, speakers: Tensor) -> Speakers:
@@ -53,9 +57,8 @@ class JfaSystem(System):
         return Speakers(offsets.shrunk(tau), offsets.counts.any(1).long())
 
     def hear(self, phrases: Phrases) -> Offsets:
-        model, units, _ = self.background
-        offsets = Offsets.of(model, phrases.batches(units.network), len(phrases))
-        return without_channels(offsets, model.channels[0], self._products)
+        offsets = _offsets(self.background, phrases, self.settings)
+        return without_channels(offsets, self.background.model.channels[0], self._products)
 
     def score(self, models: Tensor, phrases: Phrases, heard: Offsets, trials: Trials) -> UnitScores:
         """The cosine of the speaker's offsets and the phrase's, weighted by the phrase's counts."""
@@ -75,3 +78,14 @@ class JfaSystem(System):
     def _products(self) -> Tensor:
         channels = self.background.model.channels[0]
         return channels.mT @ channels
+
+
+def _offsets(background: Background, phrases: Phrases, settings: Settings) -> Offsets:
+    model, units, _ = background
+    batches = (
+        sketched(model, own, settings.training.beam) for own in phrases.batches(units.network)
+    )
+    offsets = Offsets.of(model, batches, len(phrases))
+    for own in () if settings.scoring.silence else (offsets.counts, offsets.sums):
+        own.unflatten(1, model.means.shape[1:3])[:, units.silent] = 0
+    return offsets

@@ -1,6 +1,7 @@
 """Background models, each grown from the largest smaller one that the cache holds."""
 
 from dataclasses import replace
+from itertools import takewhile
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import cast
@@ -86,7 +87,7 @@ def grow(phrases: Phrases, start: Background, settings: Settings, cache: Cache) 
         mark_used(paths[settings.gaussians])
         return done
     with locked(cache.path("background", recipe)):
-        start = next(filter(None, map(cache.read, reversed(paths.values()))), start)
+        start = [start, *takewhile(bool, map(cache.read, paths.values()))][-1]
         if not start.history or start.history[-1].gaussians < settings.gaussians:
             with cache.timed("import"):  # Lightning takes seconds
                 from spkver.training.baum_welch import BaumWelch

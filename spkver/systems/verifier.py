@@ -30,7 +30,7 @@ from spkver.systems.listening import Audio, Timed, in_seconds, phrases_of, recor
 from spkver.systems.store import Store
 from spkver.systems.stored import Part, Speaker
 
-_GROSS = 1e9  # nats for each word, by the model of no speaker in particular
+_GROSS = 150.0  # nats a word; the model of no speaker in particular mishears some for less
 
 
 class Decision(NamedTuple):
@@ -247,5 +247,5 @@ class Verifier:
         ):
             if not isfinite(shortfall):
                 raise InputError(f"{recording.name}: holds no speech, or too little for its text")
-            if shortfall > _GROSS * len(prompt):
+            if shortfall > _GROSS * (len(prompt) + 2):
                 raise InputError(f"{recording.name}: does not seem to say '{' '.join(prompt)}'")

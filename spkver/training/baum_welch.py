@@ -11,8 +11,10 @@ from spkver.errors import InputError
 from spkver.estimation.growth import flat_start, sizes_up_to, split
 from spkver.estimation.statistics import Statistics, accumulate
 from spkver.estimation.updates import baum_welch, variance_floor
+from spkver.kernels import Band
 from spkver.models.background import Background, Iteration
-from spkver.recognition.alignment import narrowed
+from spkver.models.hmm import Hmm
+from spkver.recognition.alignment import SKETCH_MARGIN, narrowed, sketched
 from spkver.recognition.phrases import Batch, Phrases
 from spkver.settings import Settings
 
@@ -24,7 +26,8 @@ _FLAT = 0  # in a schedule, an unpruned iteration on a sample of the phrases
 class BaumWelch(LightningModule):
     """Goes on from `start`: one with no model yet, or a step on the way to the wanted size.
 
-    The model of each size in `paths` is saved there when it is done.
+    The model of each size in `paths` is saved there when it is done. That of one Gaussian
+    must be there if `start` is larger: it says where the larger ones need be evaluated.
     """
 
     def __init__(
@@ -38,6 +41,7 @@ class BaumWelch(LightningModule):
         for size in sizes_up_to(settings.gaussians):
             self.schedule += [size] * settings.training.iterations * (size > done)
         self.batches: list[Batch] = []
+        self.sketches: dict[int, Band | None] = {}
         self.size = -1
 
     @property
@@ -78,7 +82,7 @@ class BaumWelch(LightningModule):
         else:
             batches = self._loaded()
         beam = settings.training.beam if size else float("inf")
-        self.batches = [self._kept(narrowed(model, batch, beam)) for batch in batches]
+        self.batches = [self._narrowed(model, *own, beam) for own in enumerate(batches)]
         if size > 1:
             model = split(model, size, settings.model.frames_per_gaussian, settings.seed)
         self.background, self.size = self.background._replace(model=model), size
@@ -105,7 +109,12 @@ class BaumWelch(LightningModule):
         if last and self.size in self.paths and self.global_rank == 0:
             storage.save(self.paths[self.size], self.background)
 
-    def _kept(self, batch: Batch) -> Batch:
+    def _narrowed(self, model: Hmm, index: int, batch: Batch, beam: float) -> Batch:
+        several = model.means.shape[2] > 1
+        if several and index not in self.sketches:
+            smallest = storage.load(self.paths[1], self.device).model
+            self.sketches[index] = sketched(smallest, batch, beam + SKETCH_MARGIN).band
+        batch = narrowed(model, batch, beam, self.sketches.get(index))
         none = batch.frames._replace(features=batch.frames.features.new_empty(0))
         return batch if self.resident else batch._replace(frames=none)
 

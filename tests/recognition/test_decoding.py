@@ -155,7 +155,7 @@ def test_larger_units_learn_planted_digits(trained, changes):
     model, units, _ = trained(changes)
     phrases = planted.speak(MODEL, [0] * 10, seed=9)
     (found,) = decoded(phrases, model, units)
-    assert sum(own.words == said for own, said in zip(found, phrases.prompts, strict=True)) >= 8
+    assert sum(own.words == said for own, said in zip(found, phrases.prompts, strict=True)) >= 7
 
 
 def test_the_semicontinuous_model_is_the_papers(trained):

@@ -19,7 +19,11 @@ def model(base, tmp_path_factory):
     """Trained on the background list alone, so that the clients are new to it."""
     return train(
         base.updated(
-            {"system": "best", "model.gaussians": None, "out": tmp_path_factory.mktemp("model")}
+            {
+                "system": "fusion",
+                "fusion.members": ["hmm_mllr_map", "gmm_jfa"],
+                "out": tmp_path_factory.mktemp("model"),
+            }
         )
     )
 
@@ -162,7 +166,7 @@ def test_times_skip_digital_silence(spkver, model, said, tmp_path):
     path, text = said("s00-07")
     recognizer, samples = Recognizer(model), read_audio(path).samples
     plain = recognizer.align(path, text)
-    assert recognizer.recognize([path], grammar="pairs")[0].text == plain.text
+    assert recognizer.recognize([path], grammar=f"words:21 21 21,{text}")[0].words == plain.words
     soundfile.write(padded := tmp_path / "a b.wav", np.pad(samples, 8000), 8000)
     outputs = ("--ctm", tmp_path / "a.ctm", "--textgrid", tmp_path)
     assert spkver("align", padded, "--text", text, "--model", model, *outputs)[0] == 0

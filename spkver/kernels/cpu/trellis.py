@@ -147,7 +147,7 @@ def _arcs(
 @compiled(forceinline=True)
 def _add(a: float, b: float, best: bool) -> float:
     """The semiring's sum."""
-    top, gap = (a, b - a) if a > b else (b, a - b)
+    top, gap = max(a, b), -abs(a - b)
     if best or not gap > -NEGLIGIBLE:
         return top
     return top + np.log(np.float32(1) + np.exp(np.float32(gap)))
@@ -181,7 +181,9 @@ def _forward(
         for s in range(low, high):
             score = _NEVER
             if start[s] <= t < stop[s]:
-                score = _step(arcs, behind, s, best) if t else log_initial[s]
+                score = log_initial[s]
+                if t:  # with `best` as a constant, Viterbi's step compiles to no branch
+                    score = _step(arcs, behind, s, True) if best else _step(arcs, behind, s, False)
                 score += emissions[np.uint64(offsets[s] + t)]
             log_past[now, s] = score
         if beam < np.inf and low < high:

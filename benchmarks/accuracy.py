@@ -1,0 +1,54 @@
+"""Error rates on both corpora, clean and mismatched, for any number of systems.
+
+Each argument is a row: overrides with spaces between them, such as "system=hmm_map seed=1".
+"""
+
+import argparse
+from math import exp, log
+from pathlib import Path
+
+import yaml
+
+from benchmarks.harness import conditions
+from spkver import Settings, evaluate
+from spkver.evaluation.confidence import interval
+from spkver.evaluation.metrics import summary
+from spkver.studies.markup import as_markdown
+from spkver.studies.results import Result
+
+
+def run(row: str, name: str, where: tuple[Path, Path], folds: list[str], out: Path) -> Result:
+    changes = {
+        key: yaml.safe_load(value) for key, value in (own.split("=", 1) for own in row.split())
+    }
+    folders = [out / row.replace(" ", ",")[-200:] / name / fold for fold in folds]
+    for folder in folders:
+        places = {"corpus.root": where[0], "protocol.dir": where[1] / folder.name, "out": folder}
+        evaluate(Settings().updated({**places, **changes}))
+    return Result(folders)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("rows", nargs="+")
+    parser.add_argument("--folds", nargs="+", default=["fold1", "fold2"], help="to pool")
+    parser.add_argument("--only", nargs="+", help="conditions to keep")
+    parser.add_argument("--out", type=Path, default=Path("runs/accuracy"))
+    options = parser.parse_args()
+    options.out.mkdir(parents=True, exist_ok=True)
+    chosen = {n: own for n, own in conditions(options.out).items() if n in (options.only or [n])}
+    print(as_markdown([["", *chosen, "geometric mean"]]), end="")
+    for row in options.rows:
+        cells, logs = [], []
+        for name, where in chosen.items():
+            result = run(row, name, where, options.folds, options.out)
+            eer = summary(result.scores, result.key.targets)["eer"]
+            cells.append(
+                "{:.2f} ({:.1f} to {:.1f})".format(eer, *interval(result.scores, result.key))
+            )
+            logs.append(log(max(eer, 1e-3)))
+        print(f"| `{row}` | {' | '.join(cells)} | {exp(sum(logs) / len(logs)):.2f} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
