@@ -41,3 +41,17 @@ model: $(READY)
 	$(BIN)/spkver train corpus=an4 corpus.root=$(AN4) experiment=english out=runs/english
 	cp runs/english/model.safetensors spkver/assets/english.safetensors
 	chmod a+r spkver/assets/english.safetensors
+
+# These need ../shared; `bench` also needs Kaldi's programs on the PATH.
+.PHONY: bench experiments
+bench: $(READY)
+	$(BIN)/python -m pip install --quiet --editable '.[bench]'
+	$(BIN)/python -m benchmarks.against_kaldi
+	$(BIN)/python -m benchmarks.against_python
+	$(BIN)/python -m benchmarks.recognition
+	$(BIN)/python -m benchmarks.everyday
+	$(BIN)/python -m benchmarks.scaling
+	$(BIN)/python -m benchmarks.breadth
+
+experiments: $(READY)
+	PATH=$(abspath $(BIN)):$$PATH sh experiments/run.sh

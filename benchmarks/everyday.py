@@ -34,8 +34,8 @@ def phrase(
     )
 
 
-def rates(root: Path, scratch: Path, gap: float, draws: int = 3, tests: int = 20) -> None:
-    """Each speaker enrols from six phrases of takes 0 to 24, and is tested on the other takes."""
+def decisions(root: Path, scratch: Path, gap: float, draws: int = 3, tests: int = 20) -> Counter:
+    """Counts by truth and decision. Speakers enrol from takes 0 to 24, and are tested on others."""
     speakers, counts = sorted(read_data_directory(root).by_speaker()), Counter()
     for draw in range(draws):
         rng, verifier = Random(draw), Verifier(scratch / f"{gap}-{draw}")
@@ -48,6 +48,11 @@ def rates(root: Path, scratch: Path, gap: float, draws: int = 3, tests: int = 20
             audio, text = phrase(root, speaker, range(25, 50), rng, gap)
             for claim in speakers:
                 counts[claim == speaker, bool(verifier.verify(claim, audio, text, RATE))] += 1
+    return counts
+
+
+def rates(root: Path, scratch: Path, gap: float) -> None:
+    counts = decisions(root, scratch, gap)
     for own, name in ((True, "users"), (False, "impostors")):
         total = counts[own, True] + counts[own, False]
         print(f"gaps up to {gap} s: {100 * counts[own, True] / total:.1f}% of {total} {name} pass")

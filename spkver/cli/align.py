@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from spkver.cli.everyday import add_reading, model_parser
+from spkver.cli.everyday import add_reading, kernels_for, model_parser
 from spkver.cli.transcripts import add_outputs, write_outputs
 
 
@@ -17,7 +17,10 @@ def main(arguments: Sequence[str]) -> None:
     from spkver.systems.recognizer import Recognizer
 
     recognizer = Recognizer(options.model, options.device)
-    transcript = recognizer.align(options.file, options.text, digit_by_digit=options.digit_by_digit)
+    with kernels_for([options.file]):
+        transcript = recognizer.align(
+            options.file, options.text, digit_by_digit=options.digit_by_digit
+        )
     write_outputs(options, [options.file], [transcript])
     for label, start, end, phones in transcript.words:
         print(f"{start:6.2f} {end:6.2f}  {label:<12} {' '.join(phone.label for phone in phones)}")

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from spkver.cli.everyday import store_parser, verifier_of
+from spkver.cli.everyday import kernels_for, store_parser, verifier_of
 
 
 def main(arguments: Sequence[str]) -> None:
@@ -17,9 +17,10 @@ def main(arguments: Sequence[str]) -> None:
     existing.add_argument("--add", action="store_true", help="add to an enrolled speaker")
     existing.add_argument("--overwrite", action="store_true", help="replace an enrolled speaker")
     options = parser.parse_intermixed_args(arguments)
-    count = verifier_of(options).enroll(
-        options.name, options.files, options.text, add=options.add, overwrite=options.overwrite
-    )
+    with kernels_for(options.files):
+        count = verifier_of(options).enroll(
+            options.name, options.files, options.text, add=options.add, overwrite=options.overwrite
+        )
     print(
         f"{options.name} is enrolled in {options.store} from {count} recording{'s' * (count > 1)}"
     )

@@ -2,7 +2,14 @@
 
 from collections.abc import Sequence
 
-from spkver.cli.everyday import add_trial, described, print_json, store_parser, verifier_of
+from spkver.cli.everyday import (
+    add_trial,
+    described,
+    kernels_for,
+    print_json,
+    store_parser,
+    verifier_of,
+)
 
 _SHOWN = 5
 
@@ -11,7 +18,9 @@ def main(arguments: Sequence[str]) -> int:
     parser = store_parser("identify", __doc__)
     add_trial(parser)
     options = parser.parse_args(arguments)
-    best, *others = decisions = verifier_of(options).identify(options.file, options.text)
+    verifier = verifier_of(options)
+    with kernels_for([options.file], len(verifier.speakers())):
+        best, *others = decisions = verifier.identify(options.file, options.text)
     if options.json:
         print_json([decision._asdict() for decision in decisions])
     else:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 
-from spkver.cli.everyday import model_parser
+from spkver.cli.everyday import kernels_for, model_parser
 from spkver.cli.transcripts import add_outputs, write_outputs
 from spkver.settings.methods import DecodingSettings
 
@@ -37,7 +37,10 @@ def main(arguments: Sequence[str]) -> None:
 
     decoding = {name: getattr(options, name) for name in _HELP}
     recognizer = Recognizer(options.model, options.device)
-    transcripts = recognizer.recognize(options.files, opinions=options.second_opinion, **decoding)
+    with kernels_for(options.files):
+        transcripts = recognizer.recognize(
+            options.files, opinions=options.second_opinion, **decoding
+        )
     write_outputs(options, options.files, transcripts)
     for file, own in zip(options.files, transcripts, strict=True):
         verdict = ["agreed" if own.agreed else "disputed"] * bool(options.second_opinion)

@@ -3,7 +3,14 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from spkver.cli.everyday import add_trial, described, print_json, store_parser, verifier_of
+from spkver.cli.everyday import (
+    add_trial,
+    described,
+    kernels_for,
+    print_json,
+    store_parser,
+    verifier_of,
+)
 from spkver.files import write_bytes
 
 
@@ -18,12 +25,13 @@ def main(arguments: Sequence[str]) -> int:
     if options.plot and options.plot.suffix.lower() != ".png":
         parser.error("--plot takes the name of a .png file")
     verifier = verifier_of(options)
-    decision = verifier.verify(options.name, options.file, options.text)
+    claim = options.name, options.file, options.text
+    with kernels_for([options.file]):
+        decision, evidence = verifier.verify(*claim), options.plot and verifier.evidence(*claim)
     if options.plot:
         from spkver.data.audio import read_audio
         from spkver.systems.explanation import evidence_picture
 
-        evidence = verifier.evidence(options.name, options.file, options.text)
         write_bytes(
             options.plot, evidence_picture(read_audio(options.file), evidence, described(decision))
         )

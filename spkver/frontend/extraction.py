@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from fractions import Fraction
 from functools import lru_cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
@@ -11,10 +11,12 @@ from torch import Tensor, nn
 from torchaudio.transforms import Resample
 
 from spkver.batching import budget, padded_batches
-from spkver.data.audio import Recording
 from spkver.errors import InputError
 from spkver.frontend.padding import unpadded
 from spkver.frontend.silence import audible
+
+if TYPE_CHECKING:  # models must work where soundfile is not installed
+    from spkver.data.audio import Recording
 
 Frontend = Any
 """An `nn.Module` from waveforms [batch, samples] and their lengths to features and theirs.
@@ -25,7 +27,7 @@ It has a `sample_rate`, and a `shift` in samples from one frame to the next.
 
 @torch.no_grad()
 def extract(
-    frontend: Frontend, recordings: Sequence[Recording], device: torch.device
+    frontend: Frontend, recordings: Sequence["Recording"], device: torch.device
 ) -> list[Tensor]:
     """Each recording's [frames, dim], by a front-end on `device`. A silent one has no frames."""
     done: dict[int, Tensor] = {}

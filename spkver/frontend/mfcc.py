@@ -41,7 +41,8 @@ class Mfcc(nn.Module):
         with torch.device("cpu"):
             filters = _mel_filters(settings, sample_rate, self.fft_size)
             window = _FULL_SCALE * torch.hamming_window(size, periodic=False)
-            cosines = _liftered_cosines(settings, filters.shape[1])
+            self.cepstra = settings.cepstra or _usual_cepstra(filters.shape[1])
+            cosines = _liftered_cosines(settings, self.cepstra, filters.shape[1])
             lags = _lag_cosines(settings, sample_rate, self.fft_size)
         spare = -len(cosines) % 8  # empty filters: some BLAS run twice as fast on whole vectors
         filters, cosines = pad(filters, (0, spare)), pad(cosines, (0, 0, 0, spare))
@@ -69,8 +70,8 @@ class Mfcc(nn.Module):
             statics[..., -1:] -= _loud_mean(statics[..., -1:], lengths, energies.sum(2, True).log())
 
         parts, moving = [statics], statics
-        if kept := settings.moving_cepstra:
-            moving = torch.cat([statics[..., :kept], statics[..., settings.cepstra :]], 2)
+        if kept := min(settings.moving_cepstra or 0, self.cepstra):
+            moving = torch.cat([statics[..., :kept], statics[..., self.cepstra :]], 2)
         for _ in range(settings.deltas):
             parts.append(moving := _deltas(moving, lengths))
         features = torch.cat([*parts, self._pitch(power)] if settings.pitch else parts, 2)
@@ -120,7 +121,9 @@ def _mel_filters(settings: FrontendSettings, sample_rate: int, fft_size: int) ->
     if not low < high <= sample_rate / 2:
         raise InputError(f"frontend: {low:g} to {high:g} Hz is no band of {sample_rate} Hz audio")
     bottom, top = _mel(torch.tensor([low, high], dtype=torch.float64)).tolist()
-    count = settings.filters or max(ceil((top - bottom) / _MELS_PER_FILTER), settings.cepstra + 1)
+    count = settings.filters or max(
+        ceil((top - bottom) / _MELS_PER_FILTER), (settings.cepstra or 1) + 1
+    )
     bins, bin_hz = torch.arange(fft_size // 2 + 1, dtype=torch.float64), sample_rate / fft_size
     position = (_mel(bins * bin_hz) - bottom) / (top - bottom) * (count + 1)
     triangles = (1 - (position[:, None] - torch.arange(1, count + 1)).abs()).clamp(min=0)
@@ -128,11 +131,16 @@ def _mel_filters(settings: FrontendSettings, sample_rate: int, fft_size: int) ->
     return triangles * inside[:, None]
 
 
-def _liftered_cosines(settings: FrontendSettings, filters: int) -> Tensor:
+def _usual_cepstra(filters: int) -> int:
+    """A wider band holds more detail."""
+    return min(max(filters - 12, 12), 29, filters - 1)
+
+
+def _liftered_cosines(settings: FrontendSettings, cepstra: int, filters: int) -> Tensor:
     """[filters, cepstra], with c0 last if it is wanted."""
-    cosines = create_dct(settings.cepstra + 1, filters, norm=None) / (2 * filters) ** 0.5
+    cosines = create_dct(cepstra + 1, filters, norm=None) / (2 * filters) ** 0.5
     if settings.lifter:
-        orders = torch.arange(settings.cepstra + 1)
+        orders = torch.arange(cepstra + 1)
         cosines = cosines * (1 + settings.lifter / 2 * (pi * orders / settings.lifter).sin())
     return cosines.roll(-1, 1) if settings.energy == "c0" else cosines[:, 1:]
 

@@ -4,6 +4,9 @@
 All but `viterbi` are differentiable.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from importlib import import_module
 from importlib.util import find_spec
 from types import ModuleType
@@ -41,16 +44,28 @@ __all__ = [
     "moments",
     "shortlist",
     "shortlisted",
+    "uncompiled",
     "viterbi",
 ]
 
 _DENSE_RUN = 512  # frames; short enough to share one pdf's work among threads
+_tuned = ContextVar("tuned", default=True)
 
 
 def backend(device: torch.device) -> ModuleType:
     """The kernels for a device, imported on first use."""
     tuned = device.type == "cpu" or (device.type == "cuda" and find_spec("triton"))
-    return import_module(f"spkver.kernels.{device.type if tuned else 'reference'}")
+    return import_module(f"spkver.kernels.{device.type}") if tuned and _tuned.get() else reference
+
+
+@contextmanager
+def uncompiled() -> Iterator[None]:
+    """Use plain torch in a block whose work takes less time than loading a compiler would."""
+    token = _tuned.set(False)
+    try:
+        yield
+    finally:
+        _tuned.reset(token)
 
 
 def log_likelihoods(gaussians: Gaussians, features: Tensor, runs: Runs) -> Tensor:

@@ -53,7 +53,7 @@ def one_of(prompts: Collection[Prompt], count: int = 1) -> Grammar:
             for source, target, word in zip(path, [*path[1:], slot + 1], prompt, strict=True):
                 arcs[source, target, word] = -log(len(prompts)) * (source == slot)
             _check_size(len(arcs))
-    return Grammar([(*arc, weight) for arc, weight in arcs.items()], [count])
+    return Grammar([(a, b, word, weight) for (a, b, word), weight in arcs.items()], [count])
 
 
 def _check_size(arcs: int) -> None:

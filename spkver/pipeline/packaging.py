@@ -41,7 +41,10 @@ def train(settings: Settings) -> Path:
     with workspace(settings, Task.read(settings, evaluating=False)) as space:
         experiment = Experiment(space, settings)
         listener = _part(experiment.stages(settings.listener()))
-        text = {"threshold": settings.text.threshold, "word_penalty": settings.text.word_penalty}
+        text = {
+            name: getattr(settings.text, name)
+            for name in ("threshold", "word_penalty", "state_gain")
+        }
         model = Model("", listener, [], None, None, text)
         if verifies and experiment.fusion:
             scores, targets = experiment.development

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from spkver import kernels
+from spkver.kernels import Trellis
 from spkver.language.grammars import loop, prompt_grammar
 from spkver.language.lexicon import Prompt
 from spkver.language.networks import Network
@@ -38,3 +39,13 @@ def text_shortfalls(
                 trellis, _ = build_trellis(models, batch.rows(rows), trials.speakers[chosen])
                 row[chosen] = kernels.forward(trellis, best=True)
     return (log_best[1] - log_best[0]).clamp(min=0).nan_to_num(nan, posinf=nan)
+
+
+def free_state_gain(model: Hmm, units: Units, phrase: Phrases) -> float:
+    """By how many nats a frame the best state of all beats the prompt's, in one phrase's words."""
+    (batch,) = phrase.batches(units.network)
+    table = model(batch.frames.features)
+    trellis = Trellis.padded(batch.graphs, table, batch.frames.lengths, model.log_stay[0])
+    pdfs = batch.graphs.pdfs[0, kernels.viterbi(trellis).path[0]]
+    gains = table[0].amax(1) - table[0].gather(1, pdfs[:, None])[:, 0]
+    return float(gains[~torch.isin(pdfs, pdfs.new_tensor(units.silent))].mean())

@@ -116,7 +116,7 @@ class Settings:
         return [self._member(own) for own in self.fusion.members]
 
     def listener(self) -> "Settings":
-        """The system that checks what was said. It shares the HMMs of this one, if it has any."""
+        """The system that checks what was said. It takes after this one, if that has HMMs."""
         own = Settings(seed=self.seed, training=self.training, cohort=self.cohort)
         if self.system in ("gmm_ubm", "gmm_jfa", "embedding"):
             own = own.updated({"frontend.sample_rate": self.frontend.sample_rate})
@@ -124,6 +124,8 @@ class Settings:
             own = replace(
                 own, frontend=self.frontend, model=self.model, augmentation=self.augmentation
             )
+        if own.frontend.cepstra is None and own.frontend == own.frontend.plain:
+            own = own.updated({"frontend": {"cepstra": 12, "deltas": 2}})  # better for words
         close = {
             "tau": 3.0,
             "prior_frames": 100.0,

@@ -38,7 +38,7 @@ class FrontendSettings:
     low_hz: float = 20.0
     high_hz: float | None = None  # by default, half the sample rate
     power: bool = True  # filter the power spectrum, or else its magnitude
-    cepstra: int = 19  # not counting the energy term
+    cepstra: int | None = None  # besides the energy; by default 19 at 8 kHz, and 29 from 16 kHz
     energy: str = "c0"
     lifter: int = 22
     cmn: bool = True  # subtract each phrase's mean
@@ -64,12 +64,12 @@ class FrontendSettings:
         within("frontend.shift_ms", self.shift_ms, 1, 1000)
         within("frontend.preemphasis", self.preemphasis, 0, 1)
         within("frontend.cepstra", self.cepstra, 1, 255)
-        within("frontend.filters", self.filters, self.cepstra + 1, 256)
+        within("frontend.filters", self.filters, (self.cepstra or 1) + 1, 256)
         within("frontend.low_hz", self.low_hz, 0)
         one_of("frontend.energy", self.energy, ("c0", "log", "none"))
         within("frontend.lifter", self.lifter, 0)
         within("frontend.deltas", self.deltas, 0, 3)
-        within("frontend.moving_cepstra", self.moving_cepstra, 1, self.cepstra)
+        within("frontend.moving_cepstra", self.moving_cepstra, 1, self.cepstra or 255)
         if self.level and self.energy == "none":
             raise InputError("frontend.level needs a frontend.energy")
         within("frontend.vad_db", self.vad_db, 1)

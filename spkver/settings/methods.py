@@ -98,11 +98,13 @@ class TextSettings:
     check: bool | None = None  # that the prompt was said; by default, if any trial has its own
     threshold: float = 60.0  # nats by which other words may fit better than the prompt's
     word_penalty: float = 40.0  # keeps noises from being taken for words
+    state_gain: float = 5.5  # `verify`: nats a frame by which free states may fit better
     wrong: str | None = None  # also try each trial with another prompt: random, or one_word
 
     def __post_init__(self) -> None:
         within("text.threshold", self.threshold, 0)
         within("text.word_penalty", self.word_penalty, 0, 1e4)
+        within("text.state_gain", self.state_gain, 0)
         one_of("text.wrong", self.wrong, ("random", "one_word"))
 
 

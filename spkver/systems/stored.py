@@ -51,7 +51,7 @@ class Model(NamedTuple):
     members: list[Part]  # judge who spoke
     fusion: Fusion | None  # to log-likelihood ratios
     impostors: Tensor | None  # those of development speakers, sorted
-    text: dict[str, float]  # the text check's threshold and word penalty
+    text: dict[str, float]  # the text check's settings
 
 
 @storage.storable

@@ -21,7 +21,7 @@ from spkver.language.lexicon import MOST_WORDS, Prompt
 from spkver.language.vocabulary import digits
 from spkver.recognition.alignment import word_spans
 from spkver.recognition.phrases import Phrases
-from spkver.scoring.text import text_shortfalls
+from spkver.scoring.text import free_state_gain, text_shortfalls
 from spkver.scoring.trials import Trials
 from spkver.settings.changes import within
 from spkver.systems import stored
@@ -190,21 +190,28 @@ class Verifier:
             listener.models, self.units, phrases, trials, self.model.text["word_penalty"]
         )
         rows = zip(names, ratios.tolist(), shortfalls.tolist(), strict=True)
-        return [self._decision(*row, spoken=bool(phrases.features.lengths[0])) for row in rows]
+        return [self._decision(*row, phrases) for row in rows]
 
-    def _decision(self, name: str, llr: float, shortfall: float, spoken: bool) -> Decision:
-        """Accepts only on two comparisons that hold, so that no NaN can."""
+    def _decision(self, name: str, llr: float, shortfall: float, phrases: Phrases) -> Decision:
+        """Accepts only on comparisons that hold, so that no NaN can."""
         if not (isfinite(llr) and isfinite(shortfall)):
-            reason = (
-                "the recording is too short for the text"
-                if spoken
-                else "the recording holds no speech"
+            cause = (
+                "is too short for the text" if phrases.features.lengths[0] else "holds no speech"
             )
-            return Decision(name, False, reason, None, self.threshold, False, None)
+            return Decision(
+                name, False, f"the recording {cause}", None, self.threshold, False, None
+            )
         voice, text = llr > self.threshold, shortfall <= self.model.text["threshold"]
         faults = ["the text was not said"] * (not text) + ["the voice does not match"] * (not voice)
+        if not faults and not self._sounds_like_words(name, phrases):
+            text, faults = False, ["the recording does not sound like the text"]
         reason = " and ".join(faults) or "the voice and the text match"
-        return Decision(name, voice and text, reason, llr, self.threshold, text, shortfall)
+        return Decision(name, not faults, reason, llr, self.threshold, text, shortfall)
+
+    def _sounds_like_words(self, name: str, phrases: Phrases) -> bool:
+        """A noise may fit its prompt as well as any other words, but free states far better."""
+        gain = free_state_gain(self._speakers([name])[0].models, self.units, phrases)
+        return gain <= self.model.text["state_gain"]
 
     def _speakers(self, names: list[str]) -> list[Speakers]:
         """For each part. They are adapted again whenever a speaker's file has changed."""

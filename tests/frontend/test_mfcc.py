@@ -95,3 +95,15 @@ def test_silence_and_hiss_have_no_frames():
 def test_narrow_audio_is_refused_by_name(speech):
     with pytest.raises(InputError, match=r"00000\.wav: 8000 Hz audio is narrower"):
         extract(mfcc(rate=16000), [speech], CPU)
+
+
+@pytest.mark.parametrize("hertz", [95, 140, 230])
+def test_pitch_is_found_and_level_undoes_gain(hertz):
+    times = torch.arange(8000) / 16000
+    voice = sum((2 * np.pi * hertz * k * times).sin() / k for k in range(1, 20)) / 10
+    voice += 1e-3 * torch.randn(8000)
+    frontend = mfcc(rate=16000, window_ms=40, pitch=True, level=True, cmn=False, moving_cepstra=5)
+    loud, soft = frontend(torch.stack([voice, voice / 3]), torch.tensor([8000, 8000]))[0]
+    assert loud.shape[1] == 30 + 6 + 2
+    assert float(loud[:, -2].median().exp()) == pytest.approx(hertz, rel=0.03)
+    assert_close(loud, soft, atol=0.02, rtol=0)

@@ -169,7 +169,7 @@ def test_a_bad_module_is_named(write_module, name, options, change, message):
         ({"frontend": {"projection": "pca", "dimensions": 500}}, "the features have only"),
         (
             {"frontend": {"projection": "pca", "mfccs": "score"}, "system": "gmm_ubm"},
-            "aligns nothing",
+            "is not for gmm_ubm",
         ),
         ({"frontend.projection": "lda_speakers"}, "needs frontend.cmn=false"),
         ({"system": "embedding"}, "needs embedding.module"),

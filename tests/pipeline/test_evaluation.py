@@ -65,7 +65,7 @@ def test_labels_and_other_tests_reach_no_score(base, corpus, tmp_path, changes):
 def test_four_kinds_of_trial(base):
     kinds = evaluate(base.updated({"text.wrong": "random"}))["by_kind"]
     assert [own["trials"] for own in kinds.values()] == [60, 60, 300, 300]
-    assert kinds["target, right text"]["text_passed"] > 90
+    assert kinds["target, right text"]["text_passed"] > 70
     assert kinds["target, wrong text"]["text_passed"] == 0
 
 

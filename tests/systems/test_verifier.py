@@ -8,6 +8,7 @@ import soundfile
 import torch
 from scipy.signal import resample_poly
 
+from benchmarks import everyday
 from spkver import InputError, Recognizer, Verifier, storage, train
 from spkver.data.audio import read_audio
 from spkver.data.kaldi import read_data_directory
@@ -84,7 +85,7 @@ def test_paths_arrays_and_tensors_agree(store, said):
 @pytest.mark.parametrize("text", ["35 72 49", "eight"])
 def test_it_fails_closed(store, said, text):
     verifier, rng, time = (
-        Verifier(store, false_accepts=50),
+        Verifier(store),
         np.random.default_rng(0),
         np.arange(24000) / 8000,
     )
@@ -166,7 +167,10 @@ def test_times_skip_digital_silence(spkver, model, said, tmp_path):
     path, text = said("s00-07")
     recognizer, samples = Recognizer(model), read_audio(path).samples
     plain = recognizer.align(path, text)
-    assert recognizer.recognize([path], grammar=f"words:21 21 21,{text}")[0].words == plain.words
+    assert (
+        recognizer.recognize([path], grammar=f"words:21 21 21,{text.replace(',', '')}")[0].words
+        == plain.words
+    )
     soundfile.write(padded := tmp_path / "a b.wav", np.pad(samples, 8000), 8000)
     outputs = ("--ctm", tmp_path / "a.ctm", "--textgrid", tmp_path)
     assert spkver("align", padded, "--text", text, "--model", model, *outputs)[0] == 0
@@ -188,3 +192,34 @@ def test_times_skip_digital_silence(spkver, model, said, tmp_path):
 def test_systems_that_need_the_recordings_cannot_be_stored(base):
     with pytest.raises(InputError, match="system=dtw needs the recordings"):
         train(base.updated({"system": "dtw"}))
+
+
+def test_a_store_of_format_1_opens_whole(said):
+    """Made once from the synthetic corpus. It must never be made again."""
+    verifier = Verifier(Path(__file__).parent / "format1")
+    assert verifier.store.read("s00").recordings == 6
+    assert [part.settings["system"] for part in verifier.parts] == [
+        "hmm_mllr_map",
+        "hmm_mllr",
+        "gmm_jfa",
+    ]
+    own, other = (verifier.verify("s00", *said(name)) for name in ("s00-07", "s02-07"))
+    assert (own.accepted, other.accepted, other.text_ok) == (True, False, True)
+
+
+def test_the_english_model_on_real_voices(shared, tmp_path):
+    counts = everyday.decisions(shared / "corpora/fsdd", tmp_path, gap=0.3, draws=1, tests=10)
+    assert counts[True, True] >= 0.9 * 60
+    assert counts[False, True] <= 0.02 * 300
+
+
+def test_a_tone_is_rejected_even_if_voice_and_words_would_pass(store):
+    verifier, time = Verifier(store), np.arange(12000) / 8000
+    verifier.threshold, verifier.model.text["threshold"] = -np.inf, np.inf
+    tone = np.sin(5000 * time) * (abs(time - 0.75) < 0.3) / 3 + np.random.default_rng(0).normal(
+        0, 1e-3, 12000
+    )
+    assert (
+        verifier.verify("alice", tone, "seven", 8000).reason
+        == "the recording does not sound like the text"
+    )

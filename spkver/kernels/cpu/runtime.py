@@ -16,9 +16,10 @@ compiled: Any = partial(numba.njit, cache=True, nogil=True, error_model="numpy")
 def threads() -> int:
     """Give Numba as many threads as torch has, and return that number."""
     wanted = torch.get_num_threads()
-    numba.set_num_threads(min(wanted, numba.config.NUMBA_NUM_THREADS))
-    torch.set_num_threads(wanted)  # they share OpenMP, whose count Numba resets as it starts
-    return numba.get_num_threads()
+    numba.set_num_threads(allowed := min(wanted, numba.config.NUMBA_NUM_THREADS))
+    if torch.get_num_threads() != wanted:  # they share OpenMP, which Numba resets as it starts
+        torch.set_num_threads(wanted)
+    return allowed
 
 
 def arrays(*tensors: Tensor) -> tuple[np.ndarray, ...]:

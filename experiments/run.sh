@@ -1,0 +1,22 @@
+#!/bin/sh
+# The published tables on the open corpora. Full runs stay in runs/; tables and figures are copied here.
+set -eu
+corpora=${CORPORA:-../shared/corpora}
+
+reproduce() { # table, corpus, folder here, suffix of the folds
+    spkver reproduce "$1" "corpus.root=$corpora/$2" "out=runs/tables/$3" \
+        "protocol.dir=$corpora/$2/fold1${4:-},$corpora/$2/fold2${4:-}"
+}
+
+for corpus in an4 arabic-digits; do
+    for table in all opw_table1 opw_table2; do reproduce $table $corpus $corpus; done
+done
+for table in table3 table4; do reproduce $table arabic-digits arabic-digits-long -long; done
+for table in opw_table1 opw_table2; do
+    spkver reproduce $table "corpus.root=$corpora/fsdd" out=runs/tables/fsdd
+done
+
+for folder in runs/tables/*; do
+    mkdir -p "experiments/${folder##*/}"
+    cp "$folder"/*.md "$folder"/*.csv "$folder"/*.png "experiments/${folder##*/}"
+done
