@@ -9,12 +9,10 @@ reproduce() { # table, corpus, folder here, suffix of the folds
 }
 
 for corpus in an4 arabic-digits; do
-    for table in all opw_table1 opw_table2; do reproduce $table $corpus $corpus; done
+    for table in all opw_table1; do reproduce $table $corpus $corpus; done
 done
 for table in table3 table4; do reproduce $table arabic-digits arabic-digits-long -long; done
-for table in opw_table1 opw_table2; do
-    spkver reproduce $table "corpus.root=$corpora/fsdd" out=runs/tables/fsdd
-done
+spkver reproduce opw_table1 "corpus.root=$corpora/fsdd" out=runs/tables/fsdd
 
 for folder in runs/tables/*; do
     mkdir -p "experiments/${folder##*/}"

@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from inspect import signature
 from pathlib import Path
 from typing import Any, TypeVar
@@ -28,9 +28,10 @@ def storable(kind: Kind) -> Kind:
 
 def save(path: Path, value: Any, **labels: str) -> None:
     """Write atomically. The `labels` can be read without the value."""
-    tree, arrays = _flattened(value)
-    with replacing(path) as partial:
-        save_file(arrays, partial, {"value": json.dumps(tree), **labels})
+    arrays: dict[str, np.ndarray] = {}
+    tree = _flattened(value, arrays)
+    with replacing(path) as unfinished:
+        save_file(arrays, unfinished, {"value": json.dumps(tree), **labels})
 
 
 def load(path: Path, device: torch.device | str = "cpu") -> Any:
@@ -47,41 +48,37 @@ def labels(path: Path) -> dict[str, str]:
 
 def digest(*values: Any) -> str:
     """A hash of the contents. An object that cannot be stored gives its `fingerprint` or `repr`."""
-    tree, arrays = _flattened(values, lambda own: getattr(own, "fingerprint", None) or repr(own))
+    arrays: dict[str, np.ndarray] = {}
+    tree = _flattened(values, arrays, lambda own: getattr(own, "fingerprint", None) or repr(own))
     total = hashlib.sha256(json.dumps(tree).encode())
     for array in arrays.values():
         total.update(f"{array.dtype}{array.shape}".encode() + array.tobytes())
     return total.hexdigest()[:32]
 
 
-def _flattened(
-    value: Any, describe: Callable[[Any], str] | None = None
-) -> tuple[Any, dict[str, np.ndarray]]:
-    arrays: dict[str, np.ndarray] = {}
-
-    def tree(own: Any) -> Any:
-        kind: Any = type(own)
-        if own is None or kind in (str, int, float, bool):
-            return own
-        if isinstance(own, Tensor):
-            arrays[name := str(len(arrays))] = own.detach().cpu().contiguous().numpy()
-            return {"tensor": name}
-        if kind is bytes:
-            arrays[name := str(len(arrays))] = np.frombuffer(own, np.uint8)
-            return {"bytes": name}
-        if _KINDS.get(kind.__name__) is kind:
-            return {type(own).__name__: {name: tree(getattr(own, name)) for name in _fields(kind)}}
-        if kind is list:
-            return [tree(item) for item in own]
-        if kind is tuple:
-            return {"tuple": [tree(item) for item in own]}
-        if kind is dict:
-            return {"dict": [[tree(key), tree(item)] for key, item in own.items()]}
-        if describe is None:
-            raise TypeError(f"{kind.__name__} is not storable")
-        return describe(own)
-
-    return tree(value), arrays
+def _flattened(value: Any, arrays: dict[str, np.ndarray], describe: Callable | None = None) -> Any:
+    """A tree for JSON, whose tensors are put in `arrays` and named."""
+    kind: Any = type(value)
+    inner = partial(_flattened, arrays=arrays, describe=describe)
+    if value is None or kind in (str, int, float, bool):
+        return value
+    if isinstance(value, Tensor):
+        arrays[name := str(len(arrays))] = value.detach().cpu().contiguous().numpy()
+        return {"tensor": name}
+    if kind is bytes:
+        arrays[name := str(len(arrays))] = np.frombuffer(value, np.uint8)
+        return {"bytes": name}
+    if _KINDS.get(kind.__name__) is kind:
+        return {kind.__name__: {name: inner(getattr(value, name)) for name in _fields(kind)}}
+    if kind is list:
+        return [*map(inner, value)]
+    if kind is tuple:
+        return {"tuple": [*map(inner, value)]}
+    if kind is dict:
+        return {"dict": [[inner(key), inner(item)] for key, item in value.items()]}
+    if describe is None:
+        raise TypeError(f"{kind.__name__} is not storable")
+    return describe(value)
 
 
 @cache

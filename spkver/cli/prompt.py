@@ -1,5 +1,6 @@
 """Print random digits for a speaker to say, so that an old recording is of no use."""
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -8,9 +9,9 @@ from spkver.cli.everyday import model_parser
 
 def main(arguments: Sequence[str]) -> None:
     parser = model_parser("prompt", __doc__)
-    parser.add_argument("--store", type=Path, default=Path(), help="use this store's model")
+    parser.add_argument("--store", type=Path, help="use this store's model")
     parser.add_argument("--length", type=int, default=6)
     options = parser.parse_args(arguments)
     from spkver.systems.verifier import Verifier
 
-    print(Verifier(options.store, options.model).prompt(options.length))
+    print(Verifier(options.store or os.devnull, options.model).prompt(options.length))

@@ -124,6 +124,8 @@ class Settings:
             own = replace(
                 own, frontend=self.frontend, model=self.model, augmentation=self.augmentation
             )
+        if own.frontend.two_streams:
+            own = replace(own, frontend=own.frontend.plain)
         if own.frontend.cepstra is None and own.frontend == own.frontend.plain:
             own = own.updated({"frontend": {"cepstra": 12, "deltas": 2}})  # better for words
         close = {

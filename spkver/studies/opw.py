@@ -54,7 +54,7 @@ Row = tuple[str, Sequence[float], Sequence[float]]
 
 
 def reproduce_opw(name: str, changes: Mapping[str, Any]) -> str:
-    """Write `NAME.md` and `NAME.csv` to `out`, and return the Markdown."""
+    """Write both tables to `out`, as they come from one decoding, and return `name`'s Markdown."""
     base = Settings().updated(preset("experiment", "opw")).updated(changes)
     folds = (
         pooled_folds(base)
@@ -66,6 +66,10 @@ def reproduce_opw(name: str, changes: Mapping[str, Any]) -> str:
         for key, own in _listen(fold).items():
             heard.setdefault(key, []).extend(own)
 
+    return {own: _written(own, heard, base) for own in ("opw_table1", "opw_table2")}[name]
+
+
+def _written(name: str, heard: dict[tuple[str, bool], list[Heard]], base: Settings) -> str:
     first = name == "opw_table1"
     columns = ("sentences right", "words right", "substitutions", "insertions", "deletions")
     columns = columns if first else (*Verdicts._fields, "TRR", "FRR", "CER")  # type: ignore[assignment]

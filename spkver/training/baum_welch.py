@@ -1,6 +1,8 @@
 """Baum-Welch as a Lightning module: an epoch is one iteration."""
 
 from collections.abc import Iterator, Mapping
+from functools import reduce
+from operator import add
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +22,7 @@ from spkver.settings import Settings
 
 _FLAT_START_FRAMES = 2**16  # enough for one Gaussian to a state
 _RESIDENT_NUMBERS = 2**27  # larger training sets are read again at every iteration
+_MOST_PARTS, _FRAMES_PER_UPDATE = 16, 32  # for each Gaussian
 _FLAT = 0  # in a schedule, an unpruned iteration on a sample of the phrases
 
 
@@ -42,6 +45,7 @@ class BaumWelch(LightningModule):
             self.schedule += [size] * settings.training.iterations * (size > done)
         self.batches: list[Batch] = []
         self.sketches: dict[int, Band | None] = {}
+        self.latest: dict[int, Statistics] = {}
         self.size = -1
 
     @property
@@ -86,20 +90,38 @@ class BaumWelch(LightningModule):
         if size > 1:
             model = split(model, size, settings.model.frames_per_gaussian, settings.seed)
         self.background, self.size = self.background._replace(model=model), size
+        self.latest.clear()
 
     def training_step(self, _: Any) -> None:
+        """A pass over the data in parts, each followed by an update from the latest of them all."""
         model, units, history = self.background
-        own = accumulate(model, self._loaded())
-        sums = (self.trainer.strategy.reduce(part, reduce_op="sum") for part in vars(own).values())
-        statistics = Statistics(*sums)
+        parts = self._parts
+        for part in range(parts):
+            own = vars(accumulate(model, (self._part(b, part, parts) for b in self._loaded())))
+            sums = (self.trainer.strategy.reduce(each, reduce_op="sum") for each in own.values())
+            self.latest[part] = Statistics(*sums)
+            statistics = reduce(add, self.latest.values())
+            model = baum_welch(model, statistics, self.floor)
         if not statistics.phrases:
             raise InputError("every background utterance is silent or too short for its prompt")
-        model = baum_welch(model, statistics, self.floor).replace(
-            occupancy=statistics.counts.sum(2)
-        )
         failed = len(self.phrases if self.size else self.sample) - int(statistics.phrases)
-        history = [*history, Iteration(self.size, statistics.log_likelihood_per_frame, failed)]
-        self.background = Background(model, units, history)
+        step = Iteration(self.size, statistics.log_likelihood_per_frame, failed)
+        self.background = Background(
+            model.replace(occupancy=statistics.counts.sum(2)), units, [*history, step]
+        )
+
+    @property
+    def _parts(self) -> int:
+        """A plain mixture converges slowly, so it is updated as often as its frames allow."""
+        if self.size <= 1 or len(self.background.units.labels) > 1:
+            return 1
+        allowed = int(self.phrases.features.lengths.sum()) // (_FRAMES_PER_UPDATE * self.size)
+        return max(1, min(allowed, len(self.phrases) // 32, _MOST_PARTS))
+
+    def _part(self, batch: Batch, part: int, parts: int) -> Batch:
+        """The same phrases, whatever the ranks and batches."""
+        places = batch.phrase * self.trainer.world_size + self.global_rank
+        return batch.rows((places % parts == part).nonzero()[:, 0]) if parts > 1 else batch
 
     def on_train_epoch_end(self) -> None:
         history = self.background.history

@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from benchmarks import launches, planted
+
 
 def python(*arguments):
     environment = {name: own for name, own in os.environ.items() if name != "TRITON_INTERPRET"}
@@ -29,3 +31,12 @@ def test_gpu_check_rehearses_without_hydra_or_soundfile():
         "from benchmarks.gpu_check import main; main()"
     )
     assert "Table 2 grid" in python("-c", script, "--device", "cpu", "--small")
+
+
+def test_more_speakers_and_phrases_need_no_more_launches_or_waits():
+    small, large = (
+        launches.by_stage(planted.yoho_shaped("cpu", n, 10 * n, 6, n), 2) for n in (3, 9)
+    )
+    assert small["score"]["kernels"] > 0
+    assert small["score"]["waits"] > 0
+    assert large == small

@@ -81,4 +81,6 @@ def test_the_opw_tables_join_single_digits(spkver, tmp_path):
         if (own["speech"], own["system"]) == ("clean", "OPW 0.2")
     ]
     assert sum(float(own["ours"]) for own in cells[:5]) == pytest.approx(100, abs=0.1)
+    first = rows(tmp_path / "opw_table1.csv")[:5]
+    assert sum(float(own["ours"]) for own in first[1:]) == pytest.approx(100, abs=0.1)
     assert [own["published"] for own in cells[5:]] == ["88.1", "0.78", "1.52"]
