@@ -116,20 +116,6 @@ def store(_: Any, matrix: Any, row: Any, column: Any, lanes: Any) -> Any:
     return types.void(matrix, row, column, lanes), generate
 
 
-@intrinsic
-def prefetch(_: Any, matrix: Any, row: Any, column: Any) -> Any:
-    """Start to bring `matrix[row, column]` into the cache. It need not exist."""
-
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        byte, word = ir.IntType(8).as_pointer(), ir.IntType(32)
-        kind = ir.FunctionType(ir.VoidType(), [byte, word, word, word])
-        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        address = builder.bitcast(_address(context, builder, signature, values), byte)
-        builder.call(function, [address, word(0), word(2), word(1)])  # to read, as data
-
-    return types.void(matrix, row, column), generate
-
-
 # Adding this to a small number rounds it, and leaves it as a biased exponent in the low bits.
 _ROUNDER = 1.5 * 2**23 + 127
 _LN2 = 0.6931471805599453

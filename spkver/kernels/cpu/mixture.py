@@ -112,16 +112,6 @@ def _fill(
 
 
 @compiled
-def _prefetch(features: Array, table: Array, row: int, stop: int) -> None:
-    """Ask for the next tile's short runs, which the processor cannot foresee, during this one."""
-    cells = 0
-    while row < stop and cells + table[row, _LENGTH] <= WIDTH:
-        for column in range(0, table[row, _LENGTH] * features.shape[1], 16):
-            lanes.prefetch(features, table[row, _FRAME], column)
-        row, cells = row + 1, cells + table[row, _LENGTH]
-
-
-@compiled
 def _log_likelihoods_share(
     gaussians: Array, features: Array, out: Array, table: Array, row: int, stop: int
 ) -> None:
@@ -134,7 +124,6 @@ def _log_likelihoods_share(
             key = table[row, _KEY]
             used = load_mixture(gaussians, key, workspace)
         row, done, count = _fill(table, row, done, stop, None, frames, cells)
-        _prefetch(features, table, row + (done > 0), stop)
         densities(features, frames, count, used, workspace)
         if not apart:
             log_sum(log_tile, used)
