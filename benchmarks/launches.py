@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable
 from math import inf
 from typing import Any
-from unittest.mock import patch
+from unittest.mock import Mock, patch
 
 from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
@@ -31,9 +31,10 @@ class _Counting(TorchDispatchMode):
 
 def counted(work: Callable[[], Any]) -> tuple[Any, Counter]:
     """A wait is an operation whose result, or its size, the host must learn."""
+    listed = Mock(wraps=Tensor.tolist)
     with (
         patch.object(kernels, "backend", wraps=kernels.backend) as chosen,
-        patch.object(Tensor, "tolist", autospec=True, side_effect=Tensor.tolist) as listed,
+        patch.object(Tensor, "tolist", lambda own: listed(own)),
         batch_size(_GPU_BUDGET),
         _Counting() as mode,
     ):

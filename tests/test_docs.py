@@ -29,7 +29,7 @@ def desk(corpus, tmp_path, monkeypatch):
     """A folder with the files that the manual speaks of."""
     voices = trees.Voices()
     for name, text in SAID.items():
-        voices.write(tmp_path / f"{name}.wav", text, 0, 16000, kind="WAV")
+        voices.write(tmp_path / f"{name}.wav", text, 1, 16000, kind="WAV")
     shutil.copytree(corpus, tmp_path / "my-corpus")
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
@@ -60,5 +60,5 @@ def test_links_and_settings_exist(page):
             headings = re.findall(r"^#+ (.*)", linked.read_text(encoding="utf-8"), re.MULTILINE)
             assert anchor in [own.lower().replace(" ", "-") for own in headings]
     for group, name in re.findall(r"`(\w+)\.([a-z_]+)[=`]", text):
-        if hasattr(Settings(), group) and name not in ("yaml", "md", "py", "safetensors"):
+        if hasattr(Settings(), group) and name not in ("txt", "yaml", "md", "py", "safetensors"):
             assert hasattr(getattr(Settings(), group), name), f"{group}.{name}"

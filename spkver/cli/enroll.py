@@ -16,10 +16,16 @@ def main(arguments: Sequence[str]) -> None:
     existing = parser.add_mutually_exclusive_group()
     existing.add_argument("--add", action="store_true", help="add to an enrolled speaker")
     existing.add_argument("--overwrite", action="store_true", help="replace an enrolled speaker")
+    parser.add_argument("--trust-text", action="store_true", help="even if other words are heard")
     options = parser.parse_intermixed_args(arguments)
     with kernels_for(options.files):
         count = verifier_of(options).enroll(
-            options.name, options.files, options.text, add=options.add, overwrite=options.overwrite
+            options.name,
+            options.files,
+            options.text,
+            add=options.add,
+            overwrite=options.overwrite,
+            trust_text=options.trust_text,
         )
     print(
         f"{options.name} is enrolled in {options.store} from {count} recording{'s' * (count > 1)}"

@@ -98,7 +98,7 @@ class TextSettings:
     check: bool | None = None  # that the prompt was said; by default, if any trial has its own
     threshold: float = 160.0  # nats by which other words may fit better than the prompt's
     word_penalty: float = 40.0  # keeps noises from being taken for words
-    state_gain: float = 5.5  # `verify`: nats a frame by which free states may fit better
+    state_gain: float = 7.0  # `verify`: nats a frame by which free states may fit better
     wrong: str | None = None  # also try each trial with another prompt: random, or one_word
 
     def __post_init__(self) -> None:

@@ -66,10 +66,8 @@ class Verifier:
         impostors = self.model.impostors
         within("the false-accept rate in percent", false_accepts, 100 / len(impostors), 50)
         self.threshold = float(impostors[-ceil(len(impostors) * false_accepts / 100)])
-        self.parts, self.units = (
-            [self.model.listener, *self.model.members],
-            self.model.listener.background.units,
-        )
+        self.parts = [self.model.listener, *self.model.members]
+        self.units = self.model.listener.background.units
         self.lexicon = (
             replace(self.units.lexicon, digit_by_digit=True)
             if digit_by_digit
@@ -85,6 +83,7 @@ class Verifier:
         rate: int | None = None,
         add: bool = False,
         overwrite: bool = False,
+        trust_text: bool = False,
     ) -> int:
         """One `text` may serve all recordings. Returns how many the speaker now has."""
         path = self.store.path(name, enrolled=add)
@@ -98,7 +97,7 @@ class Verifier:
         texts *= len(audio) // len(texts)
         known = self.lexicon.prompts(zip((own.name for own in recordings), texts, strict=True))
         prompts = [known[own] for own in texts]
-        self._check_enrolment(recordings, prompts)
+        self._check_enrolment(recordings, prompts, trust_text)
         statistics = [self._statistics(part, recordings, prompts) for part in self.parts]
         count = len(recordings)
         with self.store.writing():
@@ -107,9 +106,7 @@ class Verifier:
                 statistics = [a + b for a, b in zip(old.statistics, statistics, strict=True)]
                 count += old.recordings
             elif path.exists() and not overwrite:
-                raise InputError(
-                    f"{name} is already enrolled; choose to add recordings, or to overwrite"
-                )
+                raise InputError(f"{name} is already enrolled; use --add or --overwrite")
             frontends = [part.settings["frontend"] for part in self.parts]
             stored.save(path, Speaker(self.model.identity, frontends, count, statistics))
         return count
@@ -241,7 +238,9 @@ class Verifier:
             phrases, torch.zeros(len(every), dtype=torch.long, device=self.device)
         )
 
-    def _check_enrolment(self, recordings: list[Recording], prompts: list[Prompt]) -> None:
+    def _check_enrolment(
+        self, recordings: list[Recording], prompts: list[Prompt], trust_text: bool
+    ) -> None:
         """A model made from silence, or from other words than its text, would be quietly wrong."""
         listener = self.model.listener
         phrases = phrases_of(listener, recordings, prompts, self.device)
@@ -254,5 +253,8 @@ class Verifier:
         ):
             if not isfinite(shortfall):
                 raise InputError(f"{recording.name}: holds no speech, or too little for its text")
-            if shortfall > _GROSS * (len(prompt) + 2):
-                raise InputError(f"{recording.name}: does not seem to say '{' '.join(prompt)}'")
+            if not trust_text and shortfall > _GROSS * (len(prompt) + 2):
+                raise InputError(
+                    f"{recording.name}: does not seem to say '{' '.join(prompt)}';"
+                    " if it does, use --trust-text"
+                )

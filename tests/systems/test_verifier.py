@@ -224,3 +224,12 @@ def test_a_tone_is_rejected_even_if_voice_and_words_would_pass(store):
         verifier.verify("alice", tone, "seven", 8000).reason
         == "the recording does not sound like the text"
     )
+
+
+def test_a_recording_of_other_words_is_not_enrolled_unless_trusted(store, said):
+    verifier, (path, _) = Verifier(store), said("s00-07")
+    verifier.model.text["word_penalty"] = 1000.0  # this small model tells words apart only weakly
+    with pytest.raises(InputError, match="does not seem to say 'one one "):
+        verifier.enroll("eve", path, "1" * 12)
+    assert verifier.speakers() == ["José 2", "alice"]
+    assert verifier.enroll("eve", path, "1" * 12, trust_text=True) == 1
