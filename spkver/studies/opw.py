@@ -25,8 +25,8 @@ from spkver.studies.digit_strings import digit_strings, is_string, unseen_string
 from spkver.studies.markup import as_csv, as_markdown, markdown
 from spkver.studies.reproduction import pooled_folds
 
-WEIGHTS = (0.05, 0.1, 0.2, 0.3, 0.5, 0.7, 1.0, 1.5, 2.0, 3.0, 5.0)
-_LENGTH, _STRINGS = 8, 40  # digits in a joined string, and strings for each speaker
+WEIGHTS = (0.1, 0.2, 0.3, 0.5, 1.0, 2.0, 5.0)
+_LENGTH, _STRINGS = 8, 10  # digits in a joined string, and strings for each speaker
 _DECODING = DecodingSettings(insertion_penalty=0.0)  # the paper mentions none
 _TABLE1 = {
     1.0: (93.304, 98.73, 0.24, 0.97, 0.06),
