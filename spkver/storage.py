@@ -69,7 +69,7 @@ def _flattened(value: Any, arrays: dict[str, np.ndarray], describe: Callable | N
         arrays[name := str(len(arrays))] = np.frombuffer(value, np.uint8)
         return {"bytes": name}
     if _KINDS.get(kind.__name__) is kind:
-        return {kind.__name__: {name: inner(getattr(value, name)) for name in _fields(kind)}}
+        return {type(value).__name__: {name: inner(getattr(value, name)) for name in _fields(kind)}}
     if kind is list:
         return [*map(inner, value)]
     if kind is tuple:
