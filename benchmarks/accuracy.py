@@ -8,10 +8,11 @@ from math import exp, log
 from pathlib import Path
 
 import yaml
+from torch import Tensor
 
 from benchmarks.harness import conditions
 from spkver import Settings, evaluate
-from spkver.evaluation.confidence import interval
+from spkver.evaluation.confidence import Key, compare, interval
 from spkver.evaluation.metrics import summary
 from spkver.studies.markup import as_markdown
 from spkver.studies.results import Result
@@ -26,6 +27,16 @@ def run(row: str, name: str, where: tuple[Path, Path], folds: list[str], out: Pa
         places = {"corpus.root": where[0], "protocol.dir": where[1] / folder.name, "out": folder}
         evaluate(Settings().updated({**places, **changes}))
     return Result(folders)
+
+
+def eer_cell(scores: Tensor, key: Key) -> str:
+    return "{:.2f} ({:.1f} to {:.1f})".format(
+        summary(scores, key.targets)["eer"], *interval(scores, key)
+    )
+
+
+def difference_cell(scores: Tensor, others: Tensor, key: Key) -> str:
+    return "{:+.2f} ({:+.1f} to {:+.1f})".format(*compare(scores, others, key))
 
 
 def main() -> None:
@@ -43,9 +54,7 @@ def main() -> None:
         for name, where in chosen.items():
             result = run(row, name, where, options.folds, options.out)
             eer = summary(result.scores, result.key.targets)["eer"]
-            cells.append(
-                "{:.2f} ({:.1f} to {:.1f})".format(eer, *interval(result.scores, result.key))
-            )
+            cells.append(eer_cell(result.scores, result.key))
             logs.append(log(max(eer, 1e-3)))
         print(f"| `{row}` | {' | '.join(cells)} | {exp(sum(logs) / len(logs)):.2f} |", flush=True)
 

@@ -9,9 +9,8 @@ from pathlib import Path
 
 import torch
 
-from benchmarks.accuracy import run
+from benchmarks.accuracy import difference_cell, eer_cell, run
 from benchmarks.harness import conditions, peer_script
-from spkver.evaluation.confidence import compare, interval
 from spkver.evaluation.metrics import summary
 from spkver.studies.results import Result
 
@@ -26,20 +25,13 @@ KALDIS_BEST = {
 }
 
 
-def kaldi_scores(name: str, where: tuple[Path, Path], out: Path) -> torch.Tensor:
-    (system, cmn), scores = KALDIS_BEST[name], []
-    for fold in FOLDS:
-        if not (file := out / "kaldi" / name / fold / f"{system}.scores").exists():
-            options = (
-                "--rate",
-                16000,
-                "--cepstra",
-                20,
-                "--cmn",
-                cmn,
-                "--systems",
-                "hmm_map,gmm_ubm",
-            )
+def kaldi_scores(
+    system: str, cmn: int, where: tuple[Path, Path], folds: list[str], out: Path
+) -> torch.Tensor:
+    options = f"--rate 16000 --cepstra 20 --cmn {cmn} --systems hmm_map,gmm_ubm".split()
+    scores = []
+    for fold in folds:
+        if not (file := out / fold / f"{system}.scores").exists():
             peer_script("kaldi_baseline.py", where[0], where[1] / fold, file.parent, *options)
         scores += [float(line.split()[2]) for line in file.read_text().splitlines()]
     return torch.tensor(scores, dtype=torch.float64)
@@ -52,15 +44,16 @@ def main() -> None:
     out.mkdir(parents=True, exist_ok=True)
     ratios = []
     for name, where in conditions(out).items():
-        ours, theirs = run("system=best", name, where, FOLDS, out), kaldi_scores(name, where, out)
+        ours = run("system=best", name, where, FOLDS, out)
+        theirs = kaldi_scores(*KALDIS_BEST[name], where, FOLDS, out / "kaldi" / name)
         second = Result(ours.folders[1:])
         own, other = (summary(scores, ours.key.targets) for scores in (ours.scores, theirs))
         other_second = summary(theirs[-len(second.scores) :], second.key.targets)
         ratios.append((own["eer"] / other["eer"], second.figures[0]["eer"] / other_second["eer"]))
         cells = (
-            "{:.2f} ({:.1f} to {:.1f})".format(own["eer"], *interval(ours.scores, ours.key)),
+            eer_cell(ours.scores, ours.key),
             f"{other['eer']:.2f}",
-            "{:+.2f} ({:+.1f} to {:+.1f})".format(*compare(ours.scores, theirs, ours.key)),
+            difference_cell(ours.scores, theirs, ours.key),
             f"{second.figures[0]['eer']:.2f} against {other_second['eer']:.2f}",
             f"{own['cllr']:.3f} ({own['min_cllr']:.3f})",
         )

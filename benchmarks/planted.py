@@ -20,6 +20,7 @@ from spkver.systems.base import Speech, System
 from spkver.systems.scorer import Scorer, system_class
 
 LEXICON = Lexicon({word: PRONUNCIATIONS[word][:1] for word in DIGITS})
+_BACKGROUND_SPEAKERS = 150
 UNITS = Phones.of(LEXICON)
 
 
@@ -75,7 +76,8 @@ class Workload(NamedTuple):
 
     def trained(self, settings: Settings, cache: Cache | None = None) -> System:
         kind, cache = system_class(settings), cache or Cache(device=self.background.device)
-        speech = Speech(self.background, LEXICON, [], [])
+        speakers = [str(i % _BACKGROUND_SPEAKERS) for i in range(len(self.background))]
+        speech = Speech(self.background, LEXICON, speakers, [None] * len(speakers))
         return kind(kind.train(speech, settings, cache), settings)
 
     def scores(self, system: System) -> Tensor:
@@ -88,13 +90,20 @@ def yoho_shaped(
     device: str, clients: int = 138, background: int = 1500, dim: int = 39, takes: int = 40
 ) -> Workload:
     """Six phrases to enrol; each client meets its own tests and one of every other client's."""
-    voices = random_speakers(random_hmm(8, dim, stay=0.82), clients + 150, spread=0.1)
+    voices = random_speakers(
+        random_hmm(8, dim, stay=0.82), clients + _BACKGROUND_SPEAKERS, spread=0.1
+    )
     owners, said = np.arange(clients).repeat(6), np.arange(clients).repeat(takes)
     claims, others = np.nonzero(~np.eye(clients, dtype=bool))
     tried = np.r_[np.arange(len(said)), others * takes + claims % takes]
     claims = np.r_[said, claims]
     return Workload(
-        speak(voices, [clients + i % 150 for i in range(background)], seed=1, device=device),
+        speak(
+            voices,
+            [clients + i % _BACKGROUND_SPEAKERS for i in range(background)],
+            seed=1,
+            device=device,
+        ),
         speak(voices, owners.tolist(), seed=2, device=device),
         torch.from_numpy(owners).to(device),
         speak(voices, said.tolist(), seed=3, device=device),

@@ -4,11 +4,11 @@ import os
 from collections import deque
 from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
 from concurrent.futures.process import BrokenProcessPool
-from multiprocessing import get_context, parent_process
-from threading import Thread
+from multiprocessing import get_context
 from typing import Any
 
 from spkver.cli.cells import Changes, Task, fail
+from spkver.processes import end_with_parent
 
 Share = dict[str, str]
 """The environment that keeps a worker to its GPU and its number of cores."""
@@ -61,11 +61,4 @@ def _worker(share: Share) -> ProcessPoolExecutor:
 def _settle(share: Share) -> None:
     """Runs before the worker imports torch, which reads the environment once."""
     os.environ.update(share)
-    Thread(target=_end_with_parent, daemon=True).start()
-
-
-def _end_with_parent() -> None:
-    parent = parent_process()
-    assert parent
-    parent.join()
-    os._exit(1)
+    end_with_parent()

@@ -10,26 +10,28 @@ import torch
 from torch import Tensor
 
 from spkver.batching import budget, slices
-from spkver.estimation.statistics import accumulate
-from spkver.models.hmm import Hmm
+from spkver.estimation.mllr import weighted_products
+from spkver.estimation.statistics import Statistics, accumulate
+from spkver.models.channels import ChannelHmm
 from spkver.recognition.phrases import Batch
 from spkver.storage import storable
 
-_ITERATIONS = 4
+_POWER_ITERATIONS = 2
+_RIDGE = 100.0  # frames, which keep a rare Gaussian from moving with the channel
 
 
 @storable
 @dataclass(frozen=True)
 class Offsets:
-    """How far each row's frames lie from a model's Gaussians, in their standard deviations."""
+    """How far each row's frames lie from a model's centres, in their standard deviations."""
 
     counts: Tensor  # [rows, gaussians]
     sums: Tensor  # [rows, gaussians, dim]
 
     @classmethod
-    def of(cls, model: Hmm, batches: Iterable[Batch], phrases: int) -> "Offsets":
+    def of(cls, model: ChannelHmm, batches: Iterable[Batch], phrases: int) -> "Offsets":
         """A row for each phrase. One with no path has no counts."""
-        means, scales = (own[0].flatten(0, 1) for own in model.gaussians()[:2])
+        means, scales = (own[0].flatten(0, 1) for own in (model.centres, model.scales))
         counts, sums = means.new_zeros(phrases, len(means)), means.new_zeros(phrases, *means.shape)
         for batch in batches:
             for part in slices(len(batch.phrase), 4 * means.numel(), budget(means.device)):
@@ -64,38 +66,45 @@ class Offsets:
         return self.sums / (self.counts[..., None] + tau)
 
 
+def centred(model: ChannelHmm, statistics: Statistics) -> ChannelHmm:
+    """With the mean and deviation of each Gaussian's frames, and of one more that is like all."""
+    counts, moments = statistics.counts[..., None], (statistics.sums, statistics.squares)
+    centres, squares = (
+        (own + own.sum((1, 2), True) / counts.sum()) / (counts + 1) for own in moments
+    )
+    return model.replace(centres=centres, scales=(squares - centres**2).clamp(min=1e-12).rsqrt())
+
+
 def train_channels(phrases: Offsets, speakers: Tensor, rank: int, tau: float, seed: int) -> Tensor:
-    """`U` [gaussians, dim, rank], by EM on what is left of each phrase without its speaker."""
+    """`U` [gaussians, dim, rank], from what is left of each phrase without its speaker.
+
+    Each phrase's `x` is its principal components, and `U` their regression. That verifies as well
+    as EM, which must invert a matrix for every phrase at every iteration.
+    """
     counts, own = phrases.counts, phrases.pooled(speakers).shrunk(tau)
-    left = Offsets(counts, own[speakers].mul_(-counts[..., None]).add_(phrases.sums))
+    left = own[speakers].mul_(-counts[..., None]).add_(phrases.sums).flatten(1)
+    usual = (counts.mean(0) + 0.01).repeat_interleave(own.shape[2])[:, None]
+    lengths = counts.sum(1, True).clamp(min=1)
+    rank = min(rank, *left.shape)
     generator = torch.Generator().manual_seed(seed)
-    channels = 0.03 * torch.randn(*own.shape[1:], rank, generator=generator, device="cpu").to(own)
-    ridge = 1e-3 * torch.eye(rank, device=own.device)
-    for _ in range(_ITERATIONS):
-        cholesky = _precisions(channels, counts, channels.mT @ channels)
-        covariances = torch.cholesky_inverse(cholesky)
-        factors = covariances @ (left.sums.flatten(1) @ channels.flatten(0, 1))[..., None]
-        moments = covariances + factors * factors.mT
-        normal = (counts.T @ moments.flatten(1)).view(-1, rank, rank) + ridge
-        right = (left.sums.flatten(1).T @ factors[..., 0]).view_as(channels)
-        # The last factor makes the posteriors standard again, which speeds EM up.
-        channels = torch.linalg.solve(normal, right.mT).mT @ torch.linalg.cholesky(moments.mean(0))
-    return channels
+    factors = torch.randn(len(left), rank, generator=generator, device="cpu").to(left)
+    for _ in range(_POWER_ITERATIONS):
+        factors = torch.linalg.qr(left @ (left.T @ factors / usual) / lengths).Q
+    factors = factors * len(left) ** 0.5
+    normal = _RIDGE * torch.eye(rank, device=left.device)
+    for part in slices(len(left), rank**2, budget(left.device)):
+        normal = normal + weighted_products(counts[part].T, factors[part])
+    return torch.linalg.solve(normal, (left.T @ factors).view(*own.shape[1:], rank).mT).mT
 
 
 def without_channels(phrases: Offsets, channels: Tensor, products: Tensor) -> Offsets:
     """Take each phrase's likeliest channel out of its sums, in place. `products` is `U' U`."""
-    flat = channels.flatten(0, 1)
-    for part in slices(len(phrases.counts), 4 * len(flat), budget(flat.device)):
+    flat, rank = channels.flatten(0, 1), channels.shape[2]
+    for part in slices(len(phrases.counts), 4 * max(len(flat), rank**2), budget(flat.device)):
         counts, sums = phrases.counts[part], phrases.sums[part]
+        precisions = (counts @ products.flatten(1)).view(-1, rank, rank)
+        precisions.diagonal(dim1=1, dim2=2).add_(1)
         pulls = (sums.flatten(1) @ flat)[..., None]
-        factors = torch.cholesky_solve(pulls, _precisions(channels, counts, products))[..., 0]
+        factors = torch.cholesky_solve(pulls, torch.linalg.cholesky(precisions))[..., 0]
         sums -= counts[..., None] * (factors @ flat.T).view_as(sums)
     return phrases
-
-
-def _precisions(channels: Tensor, counts: Tensor, products: Tensor) -> Tensor:
-    """The Cholesky factor of each row's posterior precision of `x`, [rows, rank, rank]."""
-    rank = channels.shape[2]
-    precisions = (counts @ products.flatten(1)).view(-1, rank, rank)
-    return torch.linalg.cholesky(precisions + torch.eye(rank, device=counts.device))

@@ -75,7 +75,7 @@ def det_picture(curves: Mapping[str, Roc], title: str = "", notes: Sequence[str]
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_ticks(ticks, [f"{percent:g}" for percent in _DET_PERCENTS])
     axes.set(xlim=ticks[[0, -1]].tolist(), ylim=ticks[[0, -1]].tolist())
-    return _with_legend(axes, curves, "upper right", notes)
+    return _with_legend(axes, curves, "best", notes)
 
 
 def roc_picture(curves: Mapping[str, Roc], title: str = "") -> bytes:

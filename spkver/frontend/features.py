@@ -19,7 +19,7 @@ class Features:
     shards: Sequence[Tensor | Path]
     places: np.ndarray  # [phrases, 3]: shard, first frame, frames
     device: torch.device
-    columns: tuple[int | None, int | None] = (None, None)  # the shards' first, and their stop
+    columns: tuple[int, ...] | None = None  # of the shards; by default all
 
     @classmethod
     def of(cls, phrases: Iterable[Tensor]) -> "Features":
@@ -34,7 +34,7 @@ class Features:
 
     @cached_property
     def dim(self) -> int:
-        return self._opened(self.places[0, 0]).shape[1]
+        return len(self.columns) if self.columns else self._opened(self.places[0, 0]).shape[1]
 
     @cached_property
     def fingerprint(self) -> str:
@@ -53,7 +53,8 @@ class Features:
         """All the frames, end to end: [frames, dim]."""
         places = self.places.tolist()
         opened = {shard: self._opened(shard) for shard in {place[0] for place in places}}
-        return torch.cat([opened[shard][a : a + n] for shard, a, n in places]).to(self.device)
+        frames = torch.cat([opened[shard][a : a + n] for shard, a, n in places]).to(self.device)
+        return frames[:, self.columns] if self.columns else frames
 
     def each(self) -> list[Tensor]:
         """Each phrase's [frames, dim]."""
@@ -61,5 +62,4 @@ class Features:
 
     def _opened(self, index: int) -> Tensor:
         shard = self.shards[index]
-        frames = storage.load(shard)["frames"] if isinstance(shard, Path) else shard
-        return frames[:, slice(*self.columns)]
+        return storage.load(shard)["frames"] if isinstance(shard, Path) else shard

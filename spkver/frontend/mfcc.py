@@ -111,12 +111,24 @@ class Mfcc(nn.Module):
         return squares[..., 0] + squares[..., 1]
 
 
+def low_order_columns(settings: FrontendSettings, kept: int, dim: int) -> tuple[int, ...]:
+    """Where the first `kept` cepstra and the energy lie among `dim` features, with their deltas."""
+    cepstra, energies = settings.cepstra or 0, int(settings.energy != "none")
+    columns, first = list[int](), 0
+    for count in [cepstra] + [settings.moving_cepstra or cepstra] * settings.deltas:
+        columns += [*range(first, first + min(kept, count)), *[first + count] * energies]
+        first += count + energies
+    if not cepstra or first + 2 * settings.pitch != dim:
+        raise InputError("model.guide_cepstra needs plain MFCCs from audio, and frontend.cepstra")
+    return tuple(columns)
+
+
 def _mel(hertz: Tensor) -> Tensor:
     return 1127 * (hertz / 700).log1p()
 
 
 def _mel_filters(settings: FrontendSettings, sample_rate: int, fft_size: int) -> Tensor:
-    """Triangles on the mel scale, [bins, filters]. torchaudio's are triangles in hertz."""
+    """Triangles on the chosen scale, [bins, filters]. torchaudio's are always so in hertz."""
     low, high = settings.low_hz, settings.high_hz or sample_rate / 2
     if not low < high <= sample_rate / 2:
         raise InputError(f"frontend: {low:g} to {high:g} Hz is no band of {sample_rate} Hz audio")
@@ -126,6 +138,8 @@ def _mel_filters(settings: FrontendSettings, sample_rate: int, fft_size: int) ->
     )
     bins, bin_hz = torch.arange(fft_size // 2 + 1, dtype=torch.float64), sample_rate / fft_size
     position = (_mel(bins * bin_hz) - bottom) / (top - bottom) * (count + 1)
+    if settings.spacing == "linear":
+        position = (bins * bin_hz - low) / (high - low) * (count + 1)
     triangles = (1 - (position[:, None] - torch.arange(1, count + 1)).abs()).clamp(min=0)
     inside = (bins > low / bin_hz + 0.5) & (bins <= high / bin_hz - 0.5)
     return triangles * inside[:, None]

@@ -24,9 +24,11 @@ def kept_samples(samples: np.ndarray, rate: int) -> np.ndarray:
 
 
 def _dropouts(samples: np.ndarray, rate: int) -> np.ndarray:
-    shortest, zeros = max(2, round(rate * _DROPOUT_SECONDS)), np.flatnonzero(samples == 0)
-    if not (zeros[shortest - 1 :] - zeros[: 1 - shortest] == shortest - 1).any():
-        return zeros[:0]
+    shortest = max(2, round(rate * _DROPOUT_SECONDS))
+    probes = samples[:: shortest // 2] == 0  # a dropout holds two of these in a row
+    if not (probes[1:] & probes[:-1]).any():
+        return np.empty(0, int)
+    zeros = np.flatnonzero(samples == 0)
     run = np.cumsum(np.diff(zeros, prepend=zeros[0]) > 1)
     return zeros[np.bincount(run)[run] >= shortest]
 

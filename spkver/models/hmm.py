@@ -55,22 +55,3 @@ class TransformedHmm(Hmm):
     ) -> None:
         super().__init__(log_weights, means, variances, log_stay, occupancy)
         self._keep(matrices=matrices, classes=classes)
-
-
-@storable
-class ChannelHmm(Hmm):
-    """With the directions, in standard deviations, in which a channel moves the means."""
-
-    channels: Tensor  # [1, pdfs * mixtures, dim, rank]
-
-    def __init__(
-        self,
-        log_weights: Tensor,
-        means: Tensor,
-        variances: Tensor,
-        log_stay: Tensor,
-        occupancy: Tensor,
-        channels: Tensor,
-    ) -> None:
-        super().__init__(log_weights, means, variances, log_stay, occupancy)
-        self._keep(channels=channels)

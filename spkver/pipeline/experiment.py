@@ -14,6 +14,7 @@ from spkver.evaluation.identification import identification
 from spkver.pipeline.stages import Stages
 from spkver.pipeline.workspace import Workspace
 from spkver.scoring.fusion import Fusion, logistic_fusion, sum_fusion
+from spkver.scoring.normalization import inflation
 from spkver.scoring.text import text_shortfalls
 from spkver.scoring.trials import closed
 from spkver.settings import Settings
@@ -65,7 +66,7 @@ class Experiment:
         if self.settings.fusion.elsewhere:
             folds += [elsewhere(fold, place) for place, fold in enumerate(folds)]
         columns = [
-            torch.cat([self.stages(own, fold).scores(fold.trials)[0] for fold in folds])
+            torch.cat([self._as_at_full_size(own, fold) for fold in folds])
             for own in self.settings.members()
         ]
         targets = torch.tensor([trial.target for fold in folds for trial in fold.trials])
@@ -74,13 +75,12 @@ class Experiment:
     @cached_property
     def fusion(self) -> Fusion | None:
         settings = self.settings
-        calibrate = settings.calibrate or settings.system == "best"
-        if len(self.members) == 1 and not calibrate:
+        if len(self.members) == 1 and not settings.calibrated:
             return None
         if settings.fusion.rule == "logistic":
             return logistic_fusion(*self.development)
         fusion = sum_fusion(*self.development)
-        return fusion.calibrated(*self.development) if calibrate else fusion
+        return fusion.calibrated(*self.development) if settings.calibrated else fusion
 
     def identification(self) -> dict[str, float]:
         """Every test against every model. A speaker with several models gets their best score."""
@@ -100,6 +100,14 @@ class Experiment:
             for t, own in zip(protocol.trials, self.task.speakers_of(protocol.trials), strict=True)
         }
         return identification(best, torch.tensor([number.get(real[u], -1) for u in protocol.tests]))
+
+    def _as_at_full_size(self, member: Settings, fold: Protocol) -> Tensor:
+        """A fold's scores, less what its smaller cohort adds to them."""
+        scores, _ = self.stages(member, fold).scores(fold.trials)
+        if "norm" not in member.normalization:
+            return scores
+        whole, own = (len(p.cohort) // member.cohort.models for p in (self.task.protocol, fold))
+        return scores * inflation(whole) / inflation(own)
 
 
 def _together(reports: tuple[dict[str, Any], ...]) -> dict[str, Any]:

@@ -1,8 +1,6 @@
 """Each utterance's features, computed once and streamed from the cache."""
 
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from hashlib import blake2b
 from pathlib import Path
 
@@ -15,9 +13,11 @@ from spkver import storage
 from spkver.cache import Cache, code_version, locked, mark_used
 from spkver.data.audio import Source
 from spkver.frontend.features import Features
+from spkver.processes import one_core_each
 
 _SHARD = 512  # utterances in a file, at most
-_AT_ONCE = 64  # whose audio one thread holds
+_AT_ONCE = 64  # whose audio one worker holds
+_WORTH_A_FORK = 400  # utterances
 
 
 class FeatureStore:
@@ -67,37 +67,27 @@ class FeatureStore:
                 self.shards.append(path)
 
     def _add(self, missing: list[tuple[int, Source]]) -> None:
-        with _one_thread_each() as (pool, threads):
-            count = min(len(missing), threads * -(-len(missing) // (threads * _SHARD)))
-            shards = [
-                missing[i * len(missing) // count : (i + 1) * len(missing) // count]
-                for i in range(count)
-            ]
-            with tqdm(desc="features", total=len(missing), disable=None, leave=False) as bar:
-                list(pool.map(lambda shard: self._write(shard, bar), shards))
+        total, cores = len(missing), torch.get_num_threads()
+        count = min(total, cores * -(-total // (cores * _SHARD)))
 
-    def _write(self, shard: list[tuple[int, Source]], bar: tqdm) -> None:
+        def write(shard: int) -> int:
+            return self._write(missing[shard * total // count : (shard + 1) * total // count])
+
+        fork = self.cache.device.type == "cpu" and total >= _WORTH_A_FORK
+        with tqdm(desc="features", total=total, disable=None, leave=False) as bar:
+            for written in one_core_each(write, count, fork):
+                bar.update(written)
+
+    def _write(self, shard: list[tuple[int, Source]]) -> int:
         keys, sources = zip(*shard, strict=True)
         phrases: list[Tensor] = []
         for first in range(0, len(sources), _AT_ONCE):
-            phrases += self.compute(own := sources[first : first + _AT_ONCE])
-            bar.update(len(own))
+            phrases += self.compute(sources[first : first + _AT_ONCE])
         index = torch.tensor([(key, len(own)) for key, own in zip(keys, phrases, strict=True)])
         path = self.folder / f"{storage.digest(self.folder.name, index)}.safetensors"
         storage.save(path, {"index": index, "frames": torch.cat(phrases)})
+        return len(shard)
 
 
 def _key(source: Source, stamp: tuple) -> int:
     return int.from_bytes(blake2b(repr((stamp, *source[1:])).encode(), digest_size=7).digest())
-
-
-@contextmanager
-def _one_thread_each() -> Iterator[tuple[ThreadPoolExecutor, int]]:
-    """Threads that each work alone keep the cores busier than torch's, on steps this small."""
-    threads = torch.get_num_threads()
-    pool = ThreadPoolExecutor(threads, initializer=torch.set_num_threads, initargs=(1,))
-    try:
-        yield pool, threads
-    finally:
-        pool.shutdown(cancel_futures=True)
-        torch.set_num_threads(threads)

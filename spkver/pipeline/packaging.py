@@ -29,13 +29,11 @@ _FROM_STATISTICS = (
 
 def train(settings: Settings) -> Path:
     """Train on a corpus, or on its protocol's background list; returns `out/model.safetensors`."""
-    settings, verifies = replace(settings, calibrate=True), not settings.model.semicontinuous
+    settings, verifies = settings.for_storing(), not settings.model.semicontinuous
     if settings.corpus.features:
         raise InputError(
             "a model that is to hear audio must be trained on audio, not corpus.features"
         )
-    if settings.system == "best" and settings.normalization == "none":
-        settings = replace(settings, normalization="tnorm")  # Z-norm would store cohort recordings
     for member in settings.members() * verifies:
         _check_storable(member)
     with workspace(settings, Task.read(settings, evaluating=False)) as space:

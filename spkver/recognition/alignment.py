@@ -76,9 +76,8 @@ class Span(NamedTuple):
 
 def align(model: Hmm, units: Units, phrases: Phrases, beam: float = 0.0) -> list[Aligned]:
     """Each phrase on its prompt, and the band of paths within `beam` of the best, if finite."""
-    aligned = []
-    for batch in phrases.batches(units.network):
-        batch, banded = sketched(model, batch, beam), 0 < beam < inf
+    aligned, banded = [], 0 < beam < inf
+    for batch in sketched_batches(model, units, phrases, beam):
         log_best, path, band = kernels.viterbi(
             build_trellis(model, batch)[0], beam if banded else 0
         )
@@ -108,6 +107,11 @@ def sketched(model: Hmm, batch: Batch, beam: float) -> Batch:
     return batch._replace(
         band=kernels.viterbi(sketch_trellis(model, batch), beam + margin + _ROUNDING).band
     )
+
+
+def sketched_batches(model: Hmm, units: Units, phrases: Phrases, beam: float) -> Iterator[Batch]:
+    """Each phrase on its prompt."""
+    return (sketched(model, batch, beam) for batch in phrases.batches(units.network))
 
 
 def narrowed(model: Hmm, batch: Batch, beam: float, sketch: Band | None = None) -> Batch:

@@ -1,5 +1,7 @@
 """Measuring a score against those of a cohort of impostors."""
 
+from math import exp, lgamma, sqrt
+
 import torch
 from torch import Tensor
 
@@ -29,6 +31,12 @@ def z_norm(scores: Tensor, speakers: Tensor, impostors: Tensor, top: int | None 
     """Standardise trials by their speakers' scores on `impostors` [speakers, phrases]."""
     mean, variance = _moments(impostors.T, _highest(impostors.T, top))
     return (scores - mean[speakers]) / variance.sqrt()[speakers]
+
+
+def inflation(speakers: int) -> float:
+    """By how much so small a cohort enlarges standard scores: the mean of `1 / deviation`."""
+    n = max(speakers, 4)  # below which that mean is hardly bounded
+    return sqrt(n / 2) * exp(lgamma(n / 2 - 1) - lgamma(n / 2 - 0.5))
 
 
 def _highest(scores: Tensor, top: int | None) -> Tensor:

@@ -101,6 +101,10 @@ class Settings:
         )
 
     @property
+    def calibrated(self) -> bool:
+        return self.calibrate or self.system == "best"
+
+    @property
     def scored_by(self) -> str:
         """The unit that a score averages over."""
         parts = self.normalization.split("_")
@@ -114,6 +118,13 @@ class Settings:
         if self.system != "fusion":
             return [self.updated({"model.gaussians": self.gaussians})]
         return [self._member(own) for own in self.fusion.members]
+
+    def for_storing(self) -> "Settings":
+        """As `train` takes them. `best` gives up Z-norm, which would store cohort recordings."""
+        plain_best = (self.system, self.normalization) == ("best", "none")
+        return replace(
+            self, calibrate=True, normalization="tnorm" if plain_best else self.normalization
+        )
 
     def listener(self) -> "Settings":
         """The system that checks what was said. It takes after this one, if that has HMMs."""

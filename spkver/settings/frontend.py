@@ -35,6 +35,7 @@ class FrontendSettings:
     remove_dc: bool = True
     preemphasis: float = 0.97
     filters: int | None = None  # by default, as many as the band holds at a fixed mel spacing
+    spacing: str = "mel"  # of the filters; linear ones keep more of the high band
     low_hz: float = 20.0
     high_hz: float | None = None  # by default, half the sample rate
     power: bool = True  # filter the power spectrum, or else its magnitude
@@ -65,6 +66,7 @@ class FrontendSettings:
         within("frontend.preemphasis", self.preemphasis, 0, 1)
         within("frontend.cepstra", self.cepstra, 1, 255)
         within("frontend.filters", self.filters, (self.cepstra or 1) + 1, 256)
+        one_of("frontend.spacing", self.spacing, ("mel", "linear"))
         within("frontend.low_hz", self.low_hz, 0)
         one_of("frontend.energy", self.energy, ("c0", "log", "none"))
         within("frontend.lifter", self.lifter, 0)

@@ -18,6 +18,8 @@ class ModelSettings:
     tied_states: int = 300  # triphones: the most that the decision tree may make
     semicontinuous: bool = False  # states share codebooks; for recognition only
     channels: int = 40  # the jfa systems: dimensions in which a channel may move the means
+    softness: float = 1.0  # the jfa systems: divides log densities, so Gaussians share frames
+    guide_cepstra: int | None = None  # the jfa systems: only so many say where a frame belongs
     by_gender: bool = False  # train half of the UBM on each gender, and merge them
 
     def __post_init__(self) -> None:
@@ -26,6 +28,8 @@ class ModelSettings:
         within("model.variance_floor", self.variance_floor, 1e-6, 1)
         one_of("model.units", self.units, ("phones", "triphones", "words", "half_digits"))
         within("model.channels", self.channels, 1, 400)
+        within("model.softness", self.softness, 1, 100)
+        within("model.guide_cepstra", self.guide_cepstra, 1)
         within("model.tied_states", self.tied_states, 1, 20000)
 
 

@@ -46,6 +46,11 @@ class System(ABC):
         """The Gaussians that score speakers, if there are any."""
         return self.background
 
+    @property
+    def heard_size(self) -> int:
+        """The numbers that `hear` keeps of each phrase, where they are enough to matter."""
+        return 0
+
     @abstractmethod
     def enroll(self, phrases: Phrases, speakers: Tensor) -> Speakers:
         """Models of speakers 0, 1, ...; `speakers` [phrases] says who spoke each phrase."""

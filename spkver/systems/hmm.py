@@ -20,7 +20,7 @@ from spkver.estimation.statistics import Statistics, accumulate
 from spkver.estimation.updates import baum_welch, map_adapt, variance_floor
 from spkver.models.background import Background
 from spkver.models.hmm import Hmm
-from spkver.recognition.alignment import Aligned, align, sketched
+from spkver.recognition.alignment import Aligned, align, sketched_batches
 from spkver.recognition.phrases import Batch, Phrases
 from spkver.scoring.likelihood_ratio import likelihood_ratios
 from spkver.scoring.trials import Trials, UnitScores
@@ -108,8 +108,8 @@ class HmmSystem(System):
         return self.adapt(statistics, models, products if self._moves_frames else None)
 
     def _batches(self, phrases: Phrases) -> Iterator[Batch]:
-        (model, units, _), beam = self.background, self.settings.training.beam
-        return (sketched(model, batch, beam) for batch in phrases.batches(units.network))
+        model, units, _ = self.background
+        return sketched_batches(model, units, phrases, self.settings.training.beam)
 
     @cached_property
     def _tree(self) -> RegressionTree | None:

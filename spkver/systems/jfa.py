@@ -1,5 +1,6 @@
 """Speakers as offsets of a model's means, with each phrase's channel taken out."""
 
+from dataclasses import replace
 from functools import cached_property
 
 import torch
@@ -7,11 +8,13 @@ from torch import Tensor
 
 from spkver.batching import budget, slices
 from spkver.cache import Cache
-from spkver.estimation.channels import Offsets, train_channels, without_channels
+from spkver.estimation.channels import Offsets, centred, train_channels, without_channels
 from spkver.estimation.projections import speaker_classes
+from spkver.estimation.statistics import accumulate
+from spkver.frontend.mfcc import low_order_columns
 from spkver.models.background import Background
-from spkver.models.hmm import ChannelHmm
-from spkver.recognition.alignment import sketched
+from spkver.models.channels import ChannelHmm
+from spkver.recognition.alignment import sketched_batches
 from spkver.recognition.phrases import Phrases
 from spkver.scoring.trials import Trials, UnitScores
 from spkver.settings import Settings
@@ -19,29 +22,32 @@ from spkver.systems.base import Speakers, Speech, System
 from spkver.systems.gmm import GmmSystem
 from spkver.systems.hmm import HmmSystem
 
+_MOST_OFFSETS = 2**28  # numbers to train channels on; beyond that, utterances are skipped evenly
+
 
 class JfaSystem(System):
     @staticmethod
     def train(speech: Speech, settings: Settings, cache: Cache) -> Background:
-        plain = (GmmSystem if settings.system == "gmm_jfa" else HmmSystem).train(
-            speech, settings, cache
-        )
-        known = [index for index, speaker in enumerate(speech.speakers) if speaker]
-        model, phrases = plain.model, speech.phrases.select(known)
+        guide, options = _guide(speech, settings, cache), settings.model
+        every = 1 + len(speech.phrases) * guide.model.means.numel() // _MOST_OFFSETS
+        versions = 1 + settings.augmentation.background
+        known = [i for i, own in enumerate(speech.speakers) if own and i // versions % every == 0]
+        phrases = speech.phrases.select(known)
         speakers = torch.tensor(
             speaker_classes(speech.speakers, settings.system), device=phrases.device
         )[known]
-        options = settings.model.channels, settings.adaptation.tau, settings.seed
+        recipe = options.channels, settings.adaptation.tau, settings.seed
 
         def channels() -> Tensor:
-            return train_channels(_offsets(plain, phrases, settings), speakers, *options)
+            return train_channels(_offsets(guide, phrases, settings), speakers, *recipe)
 
-        found = cache.fetch(
-            "background",
-            (plain, phrases, speakers, options, settings.scoring, settings.training.beam),
-            channels,
-        )
-        return plain._replace(model=ChannelHmm(**model.state_dict(), channels=found[None]))
+        inputs = guide, phrases, speakers, recipe, settings.scoring.silence, settings.training.beam
+        found = cache.fetch("background", inputs, channels)
+        return guide._replace(model=guide.model.replace(channels=found[None]))
+
+    @property
+    def heard_size(self) -> int:
+        return self.background.model.means.numel()
 
     def enroll(self, phrases: Phrases, speakers: Tensor) -> Speakers:
         heard = self.hear(phrases)
@@ -80,11 +86,29 @@ class JfaSystem(System):
         return channels.mT @ channels
 
 
+def _guide(speech: Speech, settings: Settings, cache: Cache) -> Background:
+    """A model with no channels yet. It hears each utterance once, as each of its copies in turn."""
+    versions = 1 + settings.augmentation.background
+    sample = [i * versions + i % versions for i in range(len(speech.phrases) // versions)]
+    phrases, beam = speech.phrases.select(sample), settings.training.beam
+    dim, kept = phrases.features.dim, settings.model.guide_cepstra
+    columns = low_order_columns(settings.frontend, kept, dim) if kept else tuple(range(dim))
+    cues = Phrases(replace(phrases.features, columns=columns), phrases.prompts)
+    speakers, genders = [speech.speakers[i] for i in sample], [speech.genders[i] for i in sample]
+    kind = GmmSystem if settings.system == "gmm_jfa" else HmmSystem
+    plain = kind.train(Speech(cues, speech.lexicon, speakers, genders), settings, cache)
+    model = ChannelHmm.guided_by(plain.model, columns, dim, settings.model.softness)
+    statistics = cache.fetch(
+        "statistics",
+        (model, plain.units, phrases, beam),
+        lambda: accumulate(model, sketched_batches(model, plain.units, phrases, beam)),
+    )
+    return plain._replace(model=centred(model, statistics))
+
+
 def _offsets(background: Background, phrases: Phrases, settings: Settings) -> Offsets:
     model, units, _ = background
-    batches = (
-        sketched(model, own, settings.training.beam) for own in phrases.batches(units.network)
-    )
+    batches = sketched_batches(model, units, phrases, settings.training.beam)
     offsets = Offsets.of(model, batches, len(phrases))
     for own in () if settings.scoring.silence else (offsets.counts, offsets.sums):
         own.unflatten(1, model.means.shape[1:3])[:, units.silent] = 0

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from spkver.batching import budget, slices
 from spkver.errors import InputError, ShortOfDataError
 from spkver.recognition.phrases import Phrases
 from spkver.scoring.normalization import t_norm, z_norm
@@ -55,23 +56,29 @@ class Scorer:
 
     def scores(self, speakers: Speakers, phrases: Phrases, trials: Trials) -> Tensor:
         """[trials]. NaN stands for a phrase that cannot be judged, or a speaker with no model."""
-        system, heard = self.system, self.system.hear(phrases)
-        raw = system.score(speakers.models, phrases, heard, trials)
-        kinds = []
-        if self.cohort:
-            rivals = Trials.all(self.cohort.phrases.nonzero()[:, 0], len(phrases))
-            cohort = system.score(self.cohort.models, phrases, heard, rivals)
-            kinds.append(
-                t_norm(raw, cohort, self._top(int((self.cohort.phrases > 0).sum()))).averages()
-            )
-        if self.impostors:
-            impostors = self._impostor_scores(
-                speakers.models, len(speakers.phrases), self.impostors
-            )
-            top = self._top(len(self.impostors))
-            kinds.append(z_norm(raw.averages(), trials.speakers, impostors, top))
-        scores = torch.stack(kinds or [raw.averages()]).mean(0)
+        scores = trials.phrases.new_empty(len(trials.phrases), dtype=torch.float64)
+        impostors = self.impostors and self._impostor_scores(
+            speakers.models, len(speakers.phrases), self.impostors
+        )
+        for part in slices(len(phrases), self.system.heard_size, 8 * budget(phrases.device)):
+            inside = (part.start <= trials.phrases) & (trials.phrases < part.stop)
+            own = Trials(trials.speakers[inside], trials.phrases[inside] - part.start)
+            heard = phrases.select(range(part.start, part.stop))
+            scores[inside] = self._normalised(speakers.models, heard, own, impostors)
         return scores.where(speakers.phrases[trials.speakers] > 0, torch.nan)
+
+    def _normalised(self, models: Any, phrases: Phrases, trials: Trials, impostors: Any) -> Tensor:
+        system, heard = self.system, self.system.hear(phrases)
+        raw, kinds = system.score(models, phrases, heard, trials), []
+        if self.cohort:
+            usable = self.cohort.phrases.nonzero()[:, 0]
+            rivals = Trials.all(usable, len(phrases))
+            cohort = system.score(self.cohort.models, phrases, heard, rivals)
+            kinds.append(t_norm(raw, cohort, self._top(len(usable))).averages())
+        if impostors is not None:
+            top = self._top(impostors.shape[1])
+            kinds.append(z_norm(raw.averages(), trials.speakers, impostors, top))
+        return torch.stack(kinds or [raw.averages()]).mean(0)
 
     def _impostor_scores(self, models: Any, count: int, phrases: Phrases) -> Tensor:
         trials = Trials.all(torch.arange(count, device=phrases.device), len(phrases))

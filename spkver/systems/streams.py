@@ -66,6 +66,6 @@ def _guided(phrases: Phrases, guide: Background, settings: Settings) -> GuidedPh
 
 def _streams(phrases: Phrases, settings: Settings) -> tuple[Features, Features]:
     """The one that scores and the one that aligns. In a frame, the projected follow the MFCCs."""
-    edge = -settings.frontend.dimensions
-    mfccs, other = (replace(phrases.features, columns=own) for own in ((0, edge), (edge, None)))
+    every, edge = tuple(range(phrases.features.dim)), -settings.frontend.dimensions
+    mfccs, other = (replace(phrases.features, columns=own) for own in (every[:edge], every[edge:]))
     return (mfccs, other) if settings.frontend.mfccs == "score" else (other, mfccs)

@@ -9,7 +9,7 @@ from torch.testing import assert_close
 from spkver.data.audio import Recording, read_audio
 from spkver.errors import InputError
 from spkver.frontend.extraction import extract
-from spkver.frontend.mfcc import Mfcc
+from spkver.frontend.mfcc import Mfcc, low_order_columns
 from spkver.settings import Settings
 from spkver.settings.presets import preset
 
@@ -107,3 +107,21 @@ def test_pitch_is_found_and_level_undoes_gain(hertz):
     assert loud.shape[1] == 30 + 6 + 2
     assert float(loud[:, -2].median().exp()) == pytest.approx(hertz, rel=0.03)
     assert_close(loud, soft, atol=0.02, rtol=0)
+
+
+@pytest.mark.parametrize("hertz", [500, 1800, 3300])
+def test_linear_filters_are_evenly_spaced(hertz):
+    filters = mfcc(spacing="linear", filters=39, low_hz=0).filters  # one every 100 Hz
+    assert filters[round(hertz / 8000 * 256)].argmax() == hertz // 100 - 1
+
+
+def test_low_order_columns_are_a_smaller_front_ends_features(speech):
+    common = {"filters": 30, "deltas": 2}
+    large = mfcc(cepstra=20, moving_cepstra=9, pitch=True, **common)
+    (found,), (expected,) = (
+        extract(own, [speech], CPU) for own in (large, mfcc(cepstra=6, **common))
+    )
+    columns = low_order_columns(large.settings, 6, found.shape[1])
+    assert_close(found[:, columns], expected, atol=1e-3, rtol=1e-4)
+    with pytest.raises(InputError, match="needs plain MFCCs"):
+        low_order_columns(large.settings, 6, found.shape[1] + 30)

@@ -48,6 +48,7 @@ def test_silent_and_short_tests_are_rejected_trials(base, corpus, tmp_path):
     [
         {"system": "fusion", "fusion.rule": "logistic"},
         {"normalization": "asnorm", "calibrate": True},
+        {"system": "best"},
     ],
     ids=str,
 )

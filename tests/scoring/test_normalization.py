@@ -7,7 +7,7 @@ from sklearn.linear_model import LogisticRegression
 from torch.testing import assert_close
 
 from spkver.scoring.fusion import logistic_fusion, sum_fusion
-from spkver.scoring.normalization import t_norm, z_norm
+from spkver.scoring.normalization import inflation, t_norm, z_norm
 from spkver.scoring.trials import UnitScores
 
 
@@ -67,3 +67,9 @@ def test_classes_that_lie_apart_get_finite_weights():
     ratios = logistic_fusion(scores, torch.arange(5) > 2)(scores)
     assert -3 < ratios[0] < 0 < ratios[4] < 3
     assert ratios[2].isnan()
+
+
+@pytest.mark.parametrize("speakers", [5, 8, 40])
+def test_a_small_cohorts_inflation_agrees_with_simulation(speakers):
+    scores = z_norm(torch.full((40000,), 5.0), torch.arange(40000), torch.randn(40000, speakers))
+    assert float(scores.mean()) == pytest.approx(5 * inflation(speakers), rel=0.02)

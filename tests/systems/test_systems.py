@@ -25,6 +25,7 @@ VARIANTS = [
     {"adaptation.variances": "covariance", "scoring.beam": 30},
     {"model.units": "triphones", "scoring.beam": inf, "normalization": "tnorm_phone"},
 ]
+JFA = {"system": "hmm_jfa", "model.softness": 2, "model.channels": 2, "normalization": "snorm"}
 
 
 @pytest.fixture(scope="module")
@@ -45,7 +46,7 @@ def changed(phrases, change):
 
 
 @pytest.mark.parametrize(
-    "changes", VARIANTS + [{"normalization": own} for own in NORMALIZATIONS], ids=str
+    "changes", [*VARIANTS, JFA, *({"normalization": own} for own in NORMALIZATIONS)], ids=str
 )
 def test_batch_size_and_default_device_change_nothing(work, trained, changes):
     system = trained(changes)
@@ -61,7 +62,7 @@ def test_training_makes_no_tensor_on_the_default_device(work, trained):
     assert_close(system.background.model.means, trained({}).background.model.means)
 
 
-@pytest.mark.parametrize("changes", VARIANTS, ids=str)
+@pytest.mark.parametrize("changes", [*VARIANTS, JFA], ids=str)
 def test_planted_speakers_are_told_apart(work, trained, changes):
     voices = planted.random_speakers(planted.random_hmm(8, 8, stay=0.82), 5, spread=0.6, seed=1)
     own = work._replace(
@@ -158,7 +159,7 @@ def test_hostile_data_gives_numbers(work, kind, changes, tmp_path_factory):
     assert work.scores(system).isfinite().all()
 
 
-@pytest.mark.parametrize("changes", VARIANTS, ids=str)
+@pytest.mark.parametrize("changes", [*VARIANTS, JFA], ids=str)
 def test_silent_tests_and_silent_speakers_are_not_judged(work, trained, changes):
     tests, enrolment = list(work.tests.features.shards), list(work.enrolment.features.shards)
     tests[0], enrolment[6:12] = tests[0][:0], [own[:0] for own in enrolment[6:12]]
