@@ -56,3 +56,11 @@ def spans(starts: Tensor, lengths: Tensor) -> Tensor:
 def starts_of(lengths: Tensor) -> Tensor:
     """Where each piece starts if they lie end to end along the last axis."""
     return lengths.cumsum(-1) - lengths
+
+
+def sums(values: Tensor, lengths: Tensor) -> Tensor:
+    """Of stretches of `values` that lie end to end, in the shape of their `lengths`."""
+    if not len(values):
+        return values.new_zeros(lengths.shape)
+    flat = torch.segment_reduce(values, "sum", lengths=lengths.flatten(), unsafe=True, initial=0)
+    return flat.view_as(lengths)

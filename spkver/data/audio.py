@@ -103,7 +103,8 @@ def _by_soundfile(file: soundfile.SoundFile, source: Source) -> tuple[np.ndarray
     if first:
         file.seek(first)
     if file.subtype == "PCM_16":  # libsndfile converts these slowly, a few at a time
-        samples = np.multiply(file.read(stop - first, "int16", True), 2.0**-15, dtype=np.float32)
+        whole = np.frombuffer(file.buffer_read(stop - first, "int16"), np.int16)
+        samples = np.multiply(whole.reshape(-1, file.channels), 2.0**-15, dtype=np.float32)
     else:
         samples = file.read(stop - first, "float32", True)
     if len(samples) < stop - first:

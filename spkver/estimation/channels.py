@@ -104,7 +104,6 @@ def without_channels(phrases: Offsets, channels: Tensor, products: Tensor) -> Of
         counts, sums = phrases.counts[part], phrases.sums[part]
         precisions = (counts @ products.flatten(1)).view(-1, rank, rank)
         precisions.diagonal(dim1=1, dim2=2).add_(1)
-        pulls = (sums.flatten(1) @ flat)[..., None]
-        factors = torch.cholesky_solve(pulls, torch.linalg.cholesky(precisions))[..., 0]
+        factors = torch.linalg.solve(precisions.mT, (sums.flatten(1) @ flat)[..., None])[..., 0]
         sums -= counts[..., None] * (factors @ flat.T).view_as(sums)
     return phrases

@@ -13,7 +13,8 @@ from spkver.models.hmm import Hmm
 from spkver.models.mllr import Mllr
 from spkver.settings.methods import TRANSFORMS, AdaptationSettings
 
-_RIDGE = 1e-7  # directions that no data touches stay at the identity
+_RIDGE = {torch.float32: 1e-5, torch.float64: 1e-7}  # keeps untouched directions at the identity
+_STEADY_PRIOR = 100.0  # frames, which condition the equations well enough for float32
 _SEEN = 0.5  # frames that make a Gaussian count as observed
 
 
@@ -130,16 +131,17 @@ def _change(background: Hmm, statistics: Statistics, share: Share, prior_frames:
     spread = (prior @ (variances + (means - centre) ** 2)).sqrt()
     inputs = pad((means - centre) / spread, (1, 0), value=1)
 
-    weights = (counts + prior_frames * prior)[:, None] / variances.T.contiguous()
-    normal = weighted_products(weights, inputs)
+    kind = torch.float32 if prior_frames >= _STEADY_PRIOR else torch.float64
+    weights = (counts + prior_frames * prior).to(kind)[:, None] / variances.T.contiguous().to(kind)
+    normal = weighted_products(weights, inputs.to(kind))
     distances = torch.addcmul(share.of(statistics.sums), counts[..., None], means, value=-1)
-    right = (distances / variances).mT @ inputs
+    right = distances.div_(variances).to(kind).mT @ inputs.to(kind)
 
-    ridge = _RIDGE * normal[..., 0, :1].detach()
+    ridge = _RIDGE[kind] * normal[..., 0, :1].detach()
     if not free.all():
         normal = normal * (free[..., None] & free[..., None, :])
     normal.diagonal(dim1=2, dim2=3).add_(ridge)
-    change = torch.cholesky_solve((right * free)[..., None], torch.linalg.cholesky(normal))[..., 0]
+    change = torch.linalg.solve(normal.mT, (right * free)[..., None])[..., 0].double()
     linear = change[..., 1:] / spread
     return torch.cat([change[..., :1] - linear @ centre[:, None], linear], 2)
 

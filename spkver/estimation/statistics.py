@@ -9,8 +9,9 @@ import torch
 from torch import Tensor
 
 from spkver import kernels
+from spkver.batching import sums
 from spkver.models.hmm import Hmm
-from spkver.recognition.emissions import build_trellis
+from spkver.recognition.emissions import build_trellis, log_transitions
 from spkver.recognition.phrases import Batch
 from spkver.storage import storable
 
@@ -55,17 +56,21 @@ def _of_batch(
     model: Hmm, batch: Batch, speakers: Tensor | None, count: int, squares: bool
 ) -> Statistics:
     owners = torch.zeros_like(batch.phrase) if speakers is None else speakers[batch.phrase]
-    trellis, runs = build_trellis(model, batch, owners)
-    log_total, occupancies, stays = kernels.forward_backward(trellis)
-    moments = kernels.moments(
-        model.gaussians(),
-        batch.frames.features,
-        runs,
-        trellis.emissions,
-        occupancies,
-        count,
-        squares,
-    )
+    gaussians, (features, starts, lengths, _) = model.gaussians(), batch.frames
+    if model.log_stay.shape[1] == 1:  # a plain mixture has one path, which needs no search
+        runs = kernels.Runs.of(owners, owners * 0, starts, lengths)
+        emissions, moments = kernels.whole_moments(gaussians, features, runs, count, squares)
+        log_stay, log_leave = (
+            own[:, 0] for own in log_transitions(model, owners, runs.pdfs[:, None])
+        )
+        stays = (lengths - 1).clamp(min=0)
+        log_total = sums(emissions.double(), lengths) + stays * log_stay + log_leave
+        log_total = log_total.where(lengths > 0, -torch.inf)
+    else:
+        trellis, runs = build_trellis(model, batch, owners)
+        log_total, occupancies, stays = kernels.forward_backward(trellis)
+        cells = trellis.emissions, occupancies
+        moments = kernels.moments(gaussians, features, runs, *cells, count, squares)
 
     def summed(values: Tensor, slots: Tensor, *shape: int) -> Tensor:
         total = log_total.new_zeros(count, *shape)

@@ -39,7 +39,7 @@ def extract(
                 f" band (frontend.sample_rate={frontend.sample_rate})"
             )
         signals = [audible(recordings[i].samples, rate) for i in members]
-        for batch in padded_batches([(len(s), 1) for s in signals], budget(device) // 32):
+        for batch in padded_batches([(len(s), 1) for s in signals], budget(device) // 64):
             features = _features(frontend, [signals[i] for i in batch], rate, device)
             done.update(zip((members[i] for i in batch), features, strict=True))
     return [done[i] for i in range(len(recordings))]

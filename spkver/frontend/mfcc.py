@@ -97,14 +97,13 @@ class Mfcc(nn.Module):
         return squares.sum(2, keepdim=True).clamp(min=1).log()
 
     def _power_spectra(self, waveforms: Tensor) -> Tensor:
-        raw, k = waveforms.unfold(1, len(self.window), self.shift), self.settings.preemphasis
+        size, k = len(self.window), self.settings.preemphasis
+        raw = waveforms.unfold(1, size, self.shift)
         frames = raw.new_empty(*raw.shape[:2], self.fft_size)
-        frames[..., len(self.window) :] = 0
-        emphasised = torch.sub(waveforms, waveforms.roll(1, 1), alpha=k)
+        frames[..., size:] = 0
+        emphasised = torch.sub(waveforms[:, 1:], waveforms[:, :-1], alpha=k)
         torch.mul(
-            emphasised.unfold(1, len(self.window), self.shift),
-            self.window,
-            out=frames[..., : len(self.window)],
+            emphasised.unfold(1, size - 1, self.shift), self.window[1:], out=frames[..., 1:size]
         )
         frames[..., 0] = raw[..., 0] * (1 - k) * self.window[0]  # a frame sees nothing before it
         squares = torch.view_as_real(torch.fft.rfft(frames)).square_()
@@ -183,7 +182,7 @@ def _deltas(values: Tensor, lengths: Tensor) -> Tensor:
     times = torch.arange(-2, frames + 2, device=values.device).minimum(lengths[:, None] - 1)
     rows = times.clamp(min=0) + frames * torch.arange(batch, device=values.device)[:, None]
     x = values.flatten(0, 1).index_select(0, rows.flatten()).unflatten(0, rows.shape)
-    return (x[:, 3:-1] - x[:, 1:-3]).add(x[:, 4:] - x[:, :-4], alpha=2) / 10
+    return (x[:, 3:-1] - x[:, 1:-3]).add_(x[:, 4:] - x[:, :-4], alpha=2).mul_(0.1)
 
 
 def _rasta(values: Tensor) -> Tensor:

@@ -35,7 +35,7 @@ def _dropouts(samples: np.ndarray, rate: int) -> np.ndarray:
 
 def _is_silent(samples: np.ndarray, block: int) -> bool:
     """Too faint, or as steady as hiss and hum are. Differences keep rumble from counting."""
-    changes = np.diff(samples)
+    changes = samples[1:] - samples[:-1]
     blocks = changes[: len(changes) // block * block].reshape(-1, block)
     if not len(blocks):
         return True

@@ -46,6 +46,7 @@ __all__ = [
     "shortlisted",
     "uncompiled",
     "viterbi",
+    "whole_moments",
 ]
 
 _DENSE_RUN = 512  # frames; short enough to share one pdf's work among threads
@@ -133,6 +134,19 @@ def moments(
     if _tracked(features, occupancies, *gaussians):
         return gradients.moments(backend(features.device), *operands)
     return backend(features.device).moments(*operands)
+
+
+def whole_moments(
+    gaussians: Gaussians, features: Tensor, runs: Runs, speakers: int, squares: bool = True
+) -> tuple[Tensor, Moments]:
+    """`log_likelihoods`, and the `moments` of fully occupied cells: on the CPU, in one pass."""
+    kernels, ones = backend(features.device), features.new_ones(runs.cells)
+    if kernels.__name__.endswith("cpu") and not _tracked(features, *gaussians):
+        emissions = torch.empty_like(ones)
+        operands = gaussians, features, runs, emissions, ones, speakers, squares
+        return emissions, kernels.moments(*operands, known=False)
+    emissions = log_likelihoods(gaussians, features, runs)
+    return emissions, moments(gaussians, features, runs, emissions, ones, speakers, squares)
 
 
 def forward(trellis: Trellis, best: bool = False) -> Tensor:

@@ -2,7 +2,6 @@
 
 from typing import TypeVar
 
-import torch
 from torch import Tensor, nn
 
 from spkver.models.gmm import Gmm
@@ -23,9 +22,9 @@ class Mllr(nn.Module):
 
     def forward(self, background: Model) -> Model:
         """The speakers' models, from the one-speaker model that they were estimated against."""
-        extended = nn.functional.pad(background.means[0], (1, 0), value=1).to(self.matrices.dtype)
-        means = background.means.new_empty(len(self.matrices), *background.means.shape[1:])
+        extended = nn.functional.pad(background.means[0].flatten(0, 1), (1, 0), value=1)
+        means = extended.new_empty(len(self.matrices), len(extended), extended.shape[1] - 1)
         for index, matrices in enumerate(self.matrices.unbind(1)):
-            members = self.classes == index
-            means[:, members] = torch.einsum("sij,gj->sgi", matrices, extended[members]).float()
-        return background.replace(means=means)
+            members = (self.classes.flatten() == index).nonzero()[:, 0]
+            means.index_copy_(1, members, extended[members] @ matrices.float().mT)
+        return background.replace(means=means.unflatten(1, self.classes.shape))

@@ -16,7 +16,7 @@ from spkver.frontend.features import Features
 from spkver.processes import one_core_each
 
 _SHARD = 512  # utterances in a file, at most
-_AT_ONCE = 64  # whose audio one worker holds
+_AT_ONCE = 128  # whose audio one worker holds
 _WORTH_A_FORK = 400  # utterances
 
 

@@ -8,13 +8,13 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from spkver import kernels
-from spkver.batching import starts_of
+from spkver.batching import starts_of, sums
 from spkver.language.units import Units
 from spkver.models.hmm import Hmm, TransformedHmm
 from spkver.recognition.alignment import Aligned, Segments
 from spkver.recognition.emissions import build_trellis, emit, log_transitions
 from spkver.recognition.phrases import Batch, Frames, Phrases
-from spkver.scoring.trials import Trials, UnitScores, sums
+from spkver.scoring.trials import Trials, UnitScores
 from spkver.settings import Settings
 
 Search = Callable[[Hmm, Tensor, Tensor], Tensor]

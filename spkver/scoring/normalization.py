@@ -5,7 +5,8 @@ from math import exp, lgamma, sqrt
 import torch
 from torch import Tensor
 
-from spkver.scoring.trials import UnitScores, sums
+from spkver.batching import sums
+from spkver.scoring.trials import UnitScores
 
 _LEAST_VARIANCE = 1e-12
 _LEAST_SHARE = 0.01  # of a phrase's mean variance: a unit that no model has adapted has none

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from spkver.batching import budget, slices, spans, starts_of
+from spkver.batching import budget, slices, spans, starts_of, sums
 
 REJECTED = -1000.0
 """The score of a trial that cannot be judged. Every other score is higher."""
@@ -61,14 +61,6 @@ class UnitScores(NamedTuple):
     def averages(self) -> Tensor:
         """[trials]; NaN for a trial that cannot be judged."""
         return sums(self.values.double(), self.sizes[self.phrases]) / self.sizes[self.phrases]
-
-
-def sums(values: Tensor, lengths: Tensor) -> Tensor:
-    """Of stretches of `values` that lie end to end, in the shape of their `lengths`."""
-    if not len(values):
-        return values.new_zeros(lengths.shape)
-    flat = torch.segment_reduce(values, "sum", lengths=lengths.flatten(), unsafe=True, initial=0)
-    return flat.view_as(lengths)
 
 
 def closed(scores: Tensor) -> Tensor:

@@ -6,12 +6,12 @@ import torch
 from torch import Tensor
 
 from spkver import kernels
-from spkver.batching import budget
+from spkver.batching import budget, sums
 from spkver.cache import Cache
 from spkver.models.background import Background
 from spkver.models.hmm import Hmm
 from spkver.recognition.phrases import Phrases
-from spkver.scoring.trials import Trials, UnitScores, sums
+from spkver.scoring.trials import Trials, UnitScores
 from spkver.settings import Settings
 from spkver.systems.base import Speech
 from spkver.systems.hmm import HmmSystem

@@ -41,8 +41,10 @@ class BaumWelch(LightningModule):
         self.phrases, self.background, self.settings, self.paths = phrases, start, settings, paths
         done = start.history[-1].gaussians if start.history else 0
         self.schedule = [_FLAT] * settings.training.flat_start_iterations * (start.model is None)
+        iterations = settings.training.iterations
+        iterations += iterations // 2 * (len(start.units.labels) == 1)  # a UBM converges slowly
         for size in sizes_up_to(settings.gaussians):
-            self.schedule += [size] * settings.training.iterations * (size > done)
+            self.schedule += [size] * iterations * (size > done)
         self.batches: list[Batch] = []
         self.sketches: dict[int, Band | None] = {}
         self.latest: dict[int, Statistics] = {}

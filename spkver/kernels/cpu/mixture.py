@@ -40,13 +40,15 @@ def moments(
     occupancies: Tensor,
     speakers: int,
     squares: bool = True,
+    known: bool = True,
 ) -> Moments:
+    """Emissions that are not `known` are worked out on the way, and written in place."""
     pdfs = gaussians.means.shape[1]
     table, bounds = _schedule(arrays(*runs[:5]), pdfs, threads())
     total = Moments.zeros(speakers, gaussians.means, squares)
     spare = Moments.zeros(len(bounds) - 1, gaussians.means[:, :1], squares)
-    cells = arrays(features, emissions, occupancies)
-    _moments(arrays(*gaussians), *cells, table, bounds, arrays(*total), arrays(*spare))
+    cells = *arrays(features, emissions, occupancies), known
+    _moments(arrays(*gaussians), cells, table, bounds, arrays(*total), arrays(*spare))
     for share in np.flatnonzero(np.diff(bounds)):
         for whole, part in zip(total, spare, strict=True):
             whole[divmod(table[bounds[share], _KEY], pdfs)] += part[share, 0]
@@ -126,7 +128,7 @@ def _log_likelihoods_share(
         row, done, count = _fill(table, row, done, stop, None, frames, cells)
         densities(features, frames, count, used, workspace)
         if not apart:
-            log_sum(log_tile, used)
+            log_sum(log_tile, used, log_tile)
         for m in range(used if apart else 1):
             for lane in range(count):
                 out[cells[lane], m] = log_tile[m, lane]
@@ -143,9 +145,7 @@ def _log_likelihoods(
 @compiled
 def _mixture_moments(
     gaussians: Array,
-    features: Array,
-    emissions: Array,
-    occupancies: Array,
+    speech: Array,
     table: Array,
     row: int,
     stop: int,
@@ -156,6 +156,7 @@ def _mixture_moments(
 
     A tile is summed in float32 about the mixture's first mean, and tiles in float64.
     """
+    features, emissions, occupancies, known = speech
     key = table[row, _KEY]
     used = load_mixture(gaussians, key, workspace)
     speaker, pdf = divmod(key, gaussians[0].shape[1])
@@ -169,6 +170,10 @@ def _mixture_moments(
     while row < stop and table[row, _KEY] == key:
         row, done, count = _fill(table, row, done, stop, occupancies, frames, cells)
         densities(features, frames, count, used, workspace)
+        if not known:
+            log_sum(log_tile, used, by_cell)
+            for lane in range(count):
+                emissions[cells[lane]] = by_cell[0, lane]
         for lane in range(count):
             by_cell[0, lane], by_cell[1, lane] = emissions[cells[lane]], occupancies[cells[lane]]
             x = features[frames[lane]]
@@ -212,9 +217,7 @@ def _weighted_sums(rows: Array, weights: Array, present: Array, partial: Array) 
 @compiled
 def _moments_share(
     gaussians: Array,
-    features: Array,
-    emissions: Array,
-    occupancies: Array,
+    speech: Array,
     table: Array,
     row: int,
     stop: int,
@@ -224,9 +227,7 @@ def _moments_share(
     """The first mixture of a share may be another thread's last, so it goes to `spare`."""
     workspace, into = new_workspace(gaussians), spare
     while row < stop:
-        row = _mixture_moments(
-            gaussians, features, emissions, occupancies, table, row, stop, workspace, into
-        )
+        row = _mixture_moments(gaussians, speech, table, row, stop, workspace, into)
         if row < stop:
             into = _of_mixture(total, table[row, _KEY])
 
@@ -241,9 +242,7 @@ def _of_mixture(total: Array, key: int) -> Array:
 @compiled(parallel=True)
 def _moments(
     gaussians: Array,
-    features: Array,
-    emissions: Array,
-    occupancies: Array,
+    speech: Array,
     table: Array,
     bounds: Array,
     total: Array,
@@ -251,4 +250,4 @@ def _moments(
 ) -> None:
     for i in prange(len(bounds) - 1):
         row, stop, first = bounds[i], bounds[i + 1], _of_mixture(spare, np.int64(i))
-        _moments_share(gaussians, features, emissions, occupancies, table, row, stop, total, first)
+        _moments_share(gaussians, speech, table, row, stop, total, first)

@@ -95,6 +95,6 @@ def _shortlisted_run(
                 m = np.uint32(chosen[t, rank])
                 distance = _distance(features, t, means, scales, m)
                 table[rank, lane] = log_peaks[m] - np.float32(0.5) * distance
-        log_sum(table, len(table))
+        log_sum(table, len(table), table)
         for lane in range(count):
             emissions[runs[4][run] + done + lane] = table[0, lane]

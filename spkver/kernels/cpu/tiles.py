@@ -71,11 +71,11 @@ def densities(features: Array, frames: Array, count: int, used: int, workspace: 
 
 
 @compiled
-def log_sum(table: Array, rows: int) -> None:
-    """Replace the first row by the log of the summed exponentials of so many rows."""
+def log_sum(table: Array, rows: int, out: Array) -> None:
+    """Write the log of the summed exponentials of so many rows to the first row of `out`."""
     top, total = lanes.spread(-np.inf), lanes.spread(0)
     for m in range(rows):
         top = max(lanes.load(table, m, 0), top)
     for m in range(rows):
         total = total + lanes.exp(lanes.load(table, m, 0) - top)
-    lanes.store(table, 0, 0, top + lanes.log(max(total, 1)))
+    lanes.store(out, 0, 0, top + lanes.log(max(total, 1)))
