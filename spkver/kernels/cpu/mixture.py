@@ -1,7 +1,8 @@
 """Mixture log-likelihoods and statistics on tiles of cells, one cell in each SIMD lane.
 
-Runs are sorted by (speaker, pdf), so a mixture's parameters stay in the first-level cache while
-its frames, from however many phrases, stream past. Each thread takes an equal share of the cells.
+Runs are sorted by (pdf, speaker), so a mixture's parameters stay in the first-level cache while
+its frames stream past, and the next speaker finds those in the second. Each thread takes an equal
+share of the cells.
 """
 
 import numpy as np
@@ -62,24 +63,27 @@ _KEY, _FRAME, _LENGTH, _OFFSET = range(4)  # columns of the sorted table of runs
 def _schedule(runs: Array, pdf_count: int, shares: int) -> tuple[Array, Array]:
     """Counting-sort the runs that are not empty by mixture, and cut them into equal shares."""
     speakers, pdfs, frames, lengths, offsets = runs
-    keys = 1
+    voices = 1
     for run in range(len(lengths)):
-        keys = max(keys, (speakers[run] + 1) * pdf_count)
-    places = np.zeros(keys + 1, np.int64)
+        voices = max(voices, speakers[run] + 1)
+    places = np.zeros(pdf_count * voices + 1, np.int64)
     for run in range(len(lengths)):
         if lengths[run]:
-            places[speakers[run] * pdf_count + pdfs[run] + 1] += 1
-    for key in range(keys):
-        places[key + 1] += places[key]
-    table = np.empty((places[keys], 4), np.int64)
+            places[pdfs[run] * voices + speakers[run] + 1] += 1
+    for place in range(1, len(places)):
+        places[place] += places[place - 1]
+    table = np.empty((places[-1], 4), np.int64)
     cells = 0
     for run in range(len(lengths)):
         if lengths[run]:
-            key = speakers[run] * pdf_count + pdfs[run]
-            row = places[key]
-            table[row, _KEY], table[row, _FRAME] = key, frames[run]
+            place = pdfs[run] * voices + speakers[run]
+            row = places[place]
+            table[row, _KEY], table[row, _FRAME] = (
+                speakers[run] * pdf_count + pdfs[run],
+                frames[run],
+            )
             table[row, _LENGTH], table[row, _OFFSET] = lengths[run], offsets[run]
-            places[key] += 1
+            places[place] += 1
             cells += lengths[run]
     bounds = np.zeros(shares + 1, np.int64)
     done = 0
