@@ -22,7 +22,13 @@ def run(row: str, name: str, where: tuple[Path, Path], folds: list[str], out: Pa
     changes = {
         key: yaml.safe_load(value) for key, value in (own.split("=", 1) for own in row.split())
     }
-    folders = [out / row.replace(" ", ",")[-200:] / name / fold for fold in folds]
+    return run_changes(
+        changes, where, [out / row.replace(" ", ",")[-200:] / name / fold for fold in folds]
+    )
+
+
+def run_changes(changes: dict, where: tuple[Path, Path], folders: list[Path]) -> Result:
+    """Each of the `folders` is named after its fold."""
     for folder in folders:
         places = {"corpus.root": where[0], "protocol.dir": where[1] / folder.name, "out": folder}
         evaluate(Settings().updated({**places, **changes}))

@@ -87,6 +87,8 @@ def main() -> None:
             peer_script("make_yoho_shaped.py", CORPORA / "fsdd", corpus, secrets.randbelow(10**6))
         where = {"corpus.root": corpus, "protocol.dir": corpus / "protocol", "out": out}
         base = Settings().updated({**where, "cache.dir": out / "cache"})
+        for system in ("hmm_fmllr", "gmm_ubm"):  # so that Numba has compiled
+            evaluate_command(corpus, out / "warm", f"system={system}", "model.gaussians=2")
         evaluations(base, corpus, out)
         result = Result([out / "runs" / "0"])
         print(

@@ -1,15 +1,13 @@
 """Seconds and peak memory of a sweep, and of a larger corpus, each from an empty cache."""
 
-import os
+import secrets
 import shutil
-import subprocess
-import sys
 from argparse import ArgumentParser
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from time import perf_counter
 
-SHARED = Path(__file__).resolve().parents[2] / "shared"
+from benchmarks.harness import CORPORA, command, peer_script
+
 CELL = "model.gaussians=40 adaptation.classes=2"
 GRID = "model.gaussians=5,10,20,40,80 adaptation.classes=1,2,4,8,16,32"
 
@@ -25,28 +23,24 @@ def main() -> None:
     add = parser.add_argument
     add("overrides", nargs="*", help="for every run, such as device=cpu")
     add("--corpus", type=Path, help="a YOHO-shaped workload that is already made")
-    add("--fsdd", type=Path, default=SHARED / "corpora" / "fsdd", help="to make one from")
-    add("--maker", type=Path, default=SHARED / "peers" / "make_yoho_shaped.py")
     add("--only", choices=("grid", "size"))
     add("--times", type=int, default=10, help="how much larger the larger corpus is")
     add("--cell", default=CELL)
     add("--grid", default=GRID)
     options = parser.parse_args()
-    for needed in [options.corpus] if options.corpus else [options.fsdd, options.maker]:
-        if not needed.exists():
-            parser.error(f"{needed} is missing: give --corpus, or --fsdd and --maker")
 
     with TemporaryDirectory() as folder:
         work = Path(folder)
         corpus = (options.corpus or work / "corpus").resolve()
         if not options.corpus:
-            subprocess.run([sys.executable, options.maker, options.fsdd, corpus], check=True)
+            peer_script("make_yoho_shaped.py", CORPORA / "fsdd", corpus, secrets.randbelow(10**6))
 
         def measure(label: str, root: Path, cache: str, overrides: str) -> float:
             where = [f"corpus.root={root}", f"protocol.dir={root / 'protocol'}"]
             where += [f"cache.dir={work / cache}", f"out={work / cache}-out"]
-            seconds, peak = evaluate([*where, *overrides.split(), *options.overrides])
-            print(f"{label:<24}{seconds:>9.1f} s{peak / 1e9:>7.2f} GB", flush=True)
+            arguments = *where, *overrides.split(), *options.overrides
+            seconds, peak, _ = command("-m", "spkver", "evaluate", *arguments)
+            print(f"{label:<24}{seconds:>9.1f} s{peak:>7.2f} GB", flush=True)
             return seconds
 
         cell = measure("one cell", corpus, "cell", options.cell)
@@ -59,16 +53,6 @@ def main() -> None:
             label = f"{options.times} times the size"
             larger = measure(label, work / "larger", "size", options.cell)
             print(f"the larger corpus takes {larger / cell:.1f} times as long")
-
-
-def evaluate(arguments: list[str]) -> tuple[float, int]:
-    """Seconds, and the most bytes that one process held, mapped features included."""
-    start = perf_counter()
-    command = [sys.executable, "-m", "spkver", "evaluate", *arguments]
-    _, status, usage = os.wait4(subprocess.Popen(command, stdout=subprocess.DEVNULL).pid, 0)
-    if status:
-        sys.exit(f"failed: {' '.join(command)}")
-    return perf_counter() - start, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 
 
 def enlarge(source: Path, target: Path, times: int) -> None:

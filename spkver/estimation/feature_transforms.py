@@ -122,6 +122,8 @@ def _maximised(quadratic: Tensor, linear: Tensor, frames: Tensor, free: Tensor) 
                 + (2 * frames / (b + (b * b + 4 * a * frames).sqrt()))[:, None] * direction
             )
             change = (row - matrices[:, i])[:, None, 1:] @ undone  # Sherman and Morrison's update
-            undone = undone - column[..., None] * change / (1 + change[..., i, None])
+            undone = undone.addcmul(
+                column[..., None], change / (1 + change[..., i, None]), value=-1
+            )
             matrices[:, i] = row
     return matrices

@@ -152,6 +152,7 @@ def weighted_products(weights: Tensor, vectors: Tensor) -> Tensor:
     i, j = torch.triu_indices(size, size, device=vectors.device)  # they are symmetric: compute half
     place = i.new_empty(size, size)
     place[i, j] = place[j, i] = torch.arange(len(i), device=i.device)
-    half = weights @ (vectors[..., i] * vectors[..., j])
+    rows = vectors.mT.contiguous()  # whole rows are much faster to gather than single numbers
+    half = weights @ (rows.index_select(-2, i) * rows.index_select(-2, j)).mT
     whole = half.gather(-1, place.flatten().expand(*half.shape[:-1], -1))
     return whole.unflatten(-1, (size, size))
