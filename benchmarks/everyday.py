@@ -1,5 +1,6 @@
-"""The shipped model on FSDD, which it never heard: its error rates, and how long it takes."""
+"""A model on FSDD, which it never heard: its error rates, and how long it takes."""
 
+import argparse
 from collections import Counter
 from pathlib import Path
 from random import Random
@@ -14,6 +15,7 @@ from spkver import Verifier
 from spkver.data.audio import read_audio
 from spkver.data.kaldi import read_data_directory
 from spkver.language.english import DIGITS
+from spkver.systems.stored import ENGLISH
 
 RATE = 8000
 
@@ -34,11 +36,13 @@ def phrase(
     )
 
 
-def decisions(root: Path, scratch: Path, gap: float, draws: int = 3, tests: int = 20) -> Counter:
+def decisions(
+    root: Path, scratch: Path, gap: float, draws: int = 3, tests: int = 20, model: Path = ENGLISH
+) -> Counter:
     """Counts by truth and decision. Speakers enrol from takes 0 to 24, and are tested on others."""
     speakers, counts = sorted(read_data_directory(root).by_speaker()), Counter()
     for draw in range(draws):
-        rng, verifier = Random(draw), Verifier(scratch / f"{gap}-{draw}")
+        rng, verifier = Random(draw), Verifier(scratch / f"{gap}-{draw}", model)
         for speaker in speakers:
             audio, texts = zip(
                 *(phrase(root, speaker, range(25), rng, gap) for _ in range(6)), strict=True
@@ -51,21 +55,21 @@ def decisions(root: Path, scratch: Path, gap: float, draws: int = 3, tests: int 
     return counts
 
 
-def rates(root: Path, scratch: Path, gap: float) -> None:
-    counts = decisions(root, scratch, gap)
+def rates(root: Path, scratch: Path, gap: float, model: Path) -> None:
+    counts = decisions(root, scratch, gap, model=model)
     for own, name in ((True, "users"), (False, "impostors")):
         total = counts[own, True] + counts[own, False]
         print(f"gaps up to {gap} s: {100 * counts[own, True] / total:.1f}% of {total} {name} pass")
 
 
-def times(root: Path, scratch: Path) -> None:
+def times(root: Path, scratch: Path, model: Path) -> None:
     rng = Random(0)
     audio, text = min(
         (phrase(root, "theo", range(50), rng, 0.4) for _ in range(50)),
         key=lambda own: abs(len(own[0]) - 4 * RATE),
     )
     soundfile.write(file := scratch / "a.wav", audio, RATE)
-    verifier = Verifier(store := scratch / "timed")
+    verifier = Verifier(store := scratch / "timed", model)
     verifier.enroll("theo", file, text)
     warm = median(fastest(lambda: verifier.verify("theo", file, text), 1) for _ in range(100))
     print(f"a warm verification of {len(audio) / RATE:.1f} s: {1e3 * warm:.1f} ms")
@@ -92,7 +96,10 @@ def times(root: Path, scratch: Path) -> None:
 
 
 if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--model", type=Path, default=ENGLISH, help="by default, the shipped one")
+    chosen = parser.parse_args().model
     with TemporaryDirectory() as folder:
         for longest_gap in (0.0, 0.3):
-            rates(CORPORA / "fsdd", Path(folder), longest_gap)
-        times(CORPORA / "fsdd", Path(folder))
+            rates(CORPORA / "fsdd", Path(folder), longest_gap, chosen)
+        times(CORPORA / "fsdd", Path(folder), chosen)

@@ -81,6 +81,7 @@ def check_systems(device: torch.device) -> None:
         {"scoring.beam": 30, "normalization": "tnorm_state"},
         {"adaptation.variances": "covariance", "normalization": "snorm"},
         {"model.units": "triphones"},
+        {"system": "hmm_jfa", "model.softness": 2, "model.channels": 2},
     ]
     for changes in variants:
         settings = Settings().updated({"model.gaussians": 2, **changes})

@@ -4,6 +4,7 @@ import numpy as np
 
 _DROPOUT_SECONDS = 0.02
 _BLOCK_SECONDS = 0.05
+_LAG_SECONDS = 1 / 4000  # differences over it peak at 2 kHz; a shorter one hears mostly hiss
 _QUIETEST = 2.0**-15  # one step of 16-bit audio
 _LEAST_RANGE_DB = 6.0
 
@@ -15,7 +16,7 @@ def audible(samples: np.ndarray, rate: int) -> np.ndarray:
     """
     if len(dropouts := _dropouts(samples, rate)):
         samples = np.delete(samples, dropouts)
-    return samples[:0] if _is_silent(samples, max(1, round(rate * _BLOCK_SECONDS))) else samples
+    return samples[:0] if _is_silent(samples, rate) else samples
 
 
 def kept_samples(samples: np.ndarray, rate: int) -> np.ndarray:
@@ -33,9 +34,10 @@ def _dropouts(samples: np.ndarray, rate: int) -> np.ndarray:
     return zeros[np.bincount(run)[run] >= shortest]
 
 
-def _is_silent(samples: np.ndarray, block: int) -> bool:
+def _is_silent(samples: np.ndarray, rate: int) -> bool:
     """Too faint, or as steady as hiss and hum are. Differences keep rumble from counting."""
-    changes = samples[1:] - samples[:-1]
+    block, lag = (max(1, round(rate * own)) for own in (_BLOCK_SECONDS, _LAG_SECONDS))
+    changes = samples[lag:] - samples[:-lag]
     blocks = changes[: len(changes) // block * block].reshape(-1, block)
     if not len(blocks):
         return True

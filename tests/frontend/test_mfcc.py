@@ -10,6 +10,7 @@ from spkver.data.audio import Recording, read_audio
 from spkver.errors import InputError
 from spkver.frontend.extraction import extract
 from spkver.frontend.mfcc import Mfcc, low_order_columns
+from spkver.frontend.silence import audible
 from spkver.settings import Settings
 from spkver.settings.presets import preset
 
@@ -125,3 +126,10 @@ def test_low_order_columns_are_a_smaller_front_ends_features(speech):
     assert_close(found[:, columns], expected, atol=1e-3, rtol=1e-4)
     with pytest.raises(InputError, match="needs plain MFCCs"):
         low_order_columns(large.settings, 6, found.shape[1] + 30)
+
+
+@pytest.mark.parametrize("rate", [8000, 48000])
+def test_speech_in_loud_hiss_is_not_silent(speech, rate):
+    voice = resample_poly(speech.samples, rate // 8000, 1)
+    noisy = voice + np.random.default_rng(0).normal(0, voice.std() / 2, len(voice))  # 6 dB
+    assert len(audible(noisy, rate)) == len(voice)

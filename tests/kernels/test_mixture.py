@@ -6,7 +6,7 @@ from scipy.special import logsumexp, softmax
 from scipy.stats import norm
 from torch.testing import assert_close
 
-from spkver.kernels import Runs
+from spkver.kernels import Runs, reference, whole_moments
 from spkver.models.gmm import Gmm
 
 shapes = given(
@@ -66,6 +66,15 @@ def test_moments_are_posterior_weighted_sums(backend, seed, mixtures, dim, share
     np.testing.assert_allclose(found.counts, expected[0, ..., 0], atol=1e-5, rtol=1e-3)
     np.testing.assert_allclose(found.sums, expected[1], atol=1e-3, rtol=1e-3)
     np.testing.assert_allclose(found.squares, expected[2], atol=1e-1, rtol=1e-3)
+
+
+@cases
+def test_one_pass_gives_the_references_two(seed, mixtures, dim, shared):
+    model, features, runs, _ = random_case(seed, mixtures, dim, shared)
+    operands = model.gaussians(), features, runs
+    emissions = reference.log_likelihoods(*operands)
+    expected = reference.moments(*operands, emissions, torch.ones_like(emissions), 2)
+    assert_close(whole_moments(*operands, 2), (emissions, expected), atol=0.01, rtol=1e-3)
 
 
 def test_dense_log_likelihoods_are_by_speaker_frame_and_pdf():

@@ -11,6 +11,7 @@ from torch import Tensor
 from spkver.kernels.operands import NEGLIGIBLE, Gaussians, Moments, Runs
 
 _NEGLIGIBLE = tl.constexpr(NEGLIGIBLE)
+_STEP = tl.constexpr(16)  # features in one product; more spill out of the registers
 
 
 def log_likelihoods(gaussians: Gaussians, features: Tensor, runs: Runs) -> Tensor:
@@ -41,6 +42,7 @@ def moments(
     total = Moments.zeros(speakers, gaussians.means, squares)
     if runs.cells:
         operands, sizes = _operands(gaussians, features, runs)
+        sizes["BLOCK_D"] = min(64, max(16, triton.next_power_of_2(sizes["DIM"])))
         blocks = (
             triton.cdiv(sizes["mixtures"], sizes["BLOCK_M"]),
             triton.cdiv(sizes["DIM"], sizes["BLOCK_D"]),
@@ -63,7 +65,6 @@ def _operands(gaussians: Gaussians, features: Tensor, runs: Runs) -> tuple[tuple
         "DIM": dim,
         "BLOCK_T": 64 if runs.cells > 16 * len(runs.lengths) else 16,
         "BLOCK_M": 16 if mixtures <= 48 else 32,
-        "BLOCK_D": min(64, max(16, triton.next_power_of_2(dim))),
         "num_warps": 4,
         "num_stages": 1,
     }
@@ -77,15 +78,12 @@ def _rows(matrix, rows, wanted, d, DIM: tl.constexpr):
 
 
 @triton.jit
-def _log_densities(
-    means, scales, log_peaks, features, t, length, m, mixtures,
-    DIM: tl.constexpr, BLOCK_D: tl.constexpr,
-):  # fmt: skip
+def _log_densities(means, scales, log_peaks, features, t, length, m, mixtures, DIM: tl.constexpr):
     """Gaussians `m` of one mixture on frames `t` of one run: [frames, mixtures]."""
     constant = tl.load(log_peaks + m, m < mixtures, -float("inf"))
     result = tl.zeros((t.shape[0], m.shape[0]), tl.float32)
-    for first in range(0, DIM, BLOCK_D):
-        d = first + tl.arange(0, BLOCK_D)
+    for first in range(0, DIM, _STEP):
+        d = first + tl.arange(0, _STEP)
         centre = tl.load(means + d, d < DIM, 0.0)[None, :]
         x = _rows(features, t, t < length, d, DIM) - centre
         mean = _rows(means, m, m < mixtures, d, DIM) - centre
@@ -101,8 +99,7 @@ def _log_densities(
 def _log_likelihoods(
     means, scales, log_peaks, features, speakers, pdfs, frames, lengths, offsets,
     means_stride, scales_stride, peaks_stride, out, pdf_count, mixtures,
-    DIM: tl.constexpr, BLOCK_T: tl.constexpr, BLOCK_M: tl.constexpr, BLOCK_D: tl.constexpr,
-    APART: tl.constexpr,
+    DIM: tl.constexpr, BLOCK_T: tl.constexpr, BLOCK_M: tl.constexpr, APART: tl.constexpr,
 ):  # fmt: skip
     run = tl.program_id(0)
     speaker, pdf = tl.load(speakers + run), tl.load(pdfs + run)
@@ -119,7 +116,7 @@ def _log_likelihoods(
         for first in range(0, mixtures, BLOCK_M):
             m = first + tl.arange(0, BLOCK_M)
             log_tile = _log_densities(
-                means, scales, log_peaks, features, t, length, m, mixtures, DIM, BLOCK_D
+                means, scales, log_peaks, features, t, length, m, mixtures, DIM
             )
             if APART:
                 real = (t < length)[:, None] & (m < mixtures)[None, :]
@@ -158,7 +155,7 @@ def _moments(
         occupancy = tl.load(occupancies + offset + t, t < length, 0.0)
         if tl.max(tl.abs(occupancy)) > 0:
             log_shares = _log_densities(
-                means, scales, log_peaks, features, t, length, m, mixtures, DIM, BLOCK_D
+                means, scales, log_peaks, features, t, length, m, mixtures, DIM
             )
             log_shares -= tl.load(emissions + offset + t, t < length, float("inf"))[:, None]
             shares = tl.where(log_shares > -_NEGLIGIBLE, tl.exp(log_shares), 0.0)
