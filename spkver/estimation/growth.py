@@ -12,6 +12,7 @@ from spkver.models.hmm import Hmm
 
 _FIRST_STAY = 0.75
 _SPLIT_DEVIATIONS = 0.2
+_UBM_SPLIT_DEVIATIONS = 0.1  # its many passes then end at a better fit
 
 
 def flat_start(frames: Tensor, pdfs: int) -> Hmm:
@@ -39,7 +40,6 @@ def split(model: Hmm, gaussians: int, frames_per_gaussian: float, seed: int) -> 
     """Halve each state's heaviest Gaussian until it has `gaussians`, or all that its data allows.
 
     The halves part along a random diagonal: along a fixed one, their own halves would coincide.
-    In a UBM weight is multiplied by variance, or steady pauses would take more than they need.
     """
     extra = gaussians - model.means.shape[2]
     log_weights = pad(model.log_weights[0], (0, extra), value=-inf)
@@ -51,10 +51,10 @@ def split(model: Hmm, gaussians: int, frames_per_gaussian: float, seed: int) -> 
     signs = torch.randint(2, means.shape, generator=generator, device="cpu").to(means) * 2 - 1
     sizes, allowed = model.sizes, model.occupancy[0] // frames_per_gaussian
     states = torch.arange(len(means), device=means.device)
+    deviations = _SPLIT_DEVIATIONS if len(means) > 1 else _UBM_SPLIT_DEVIATIONS
     for slot in range(int(sizes.min()), gaussians):
-        claims = log_weights + variances.log().mean(2) if len(means) == 1 else log_weights
-        grows, heaviest = (sizes <= slot) & (slot < allowed), (states, claims.argmax(1))
-        step = _SPLIT_DEVIATIONS * variances[heaviest].sqrt() * signs[:, slot] * grows[:, None]
+        grows, heaviest = (sizes <= slot) & (slot < allowed), (states, log_weights.argmax(1))
+        step = deviations * variances[heaviest].sqrt() * signs[:, slot] * grows[:, None]
         log_weights[heaviest] -= log(2) * grows
         log_weights[:, slot] = log_weights[heaviest].where(grows, log_weights[:, slot])
         variances[:, slot] = variances[heaviest].where(grows[:, None], variances[:, slot])

@@ -36,7 +36,7 @@ class ModelSettings:
 @dataclass(frozen=True)
 class TrainingSettings:
     flat_start_iterations: int = 10  # with one Gaussian
-    iterations: int = 4  # after each split; a UBM makes half as many again
+    iterations: int = 4  # after each split; a UBM makes 3.5 times as many after its last alone
     beam: float = 30.0  # of Baum-Welch, in training and enrolment; inf prunes nothing
     devices: int = 1  # GPUs, or CPU processes, that share the work of one model
     logger: str | None = "csv"  # for the training curve, in OUT/training

@@ -53,15 +53,24 @@ def train_ubm(
     start = Background(None, OneState(lexicon), [])
     settings = settings.updated({"training.flat_start_iterations": 1})
     if not settings.model.by_gender:
-        return grow(phrases, start, settings, cache)
+        return _mixture(phrases, start, settings, cache)
     if set(genders) != {"f", "m"} or settings.gaussians < 2:
         raise InputError("model.by_gender needs 2 Gaussians, both genders, and every speaker's")
     halves = []
     for extra, gender in enumerate("fm"):
         own = phrases.select([i for i, known in enumerate(genders) if known == gender])
         size = {"model.gaussians": (settings.gaussians + extra) // 2}
-        halves.append(grow(own, start, settings.updated(size), cache))
+        halves.append(_mixture(own, start, settings.updated(size), cache))
     return halves[1]._replace(model=merged([half.model for half in halves]))
+
+
+def _mixture(phrases: Phrases, start: Background, settings: Settings, cache: Cache) -> Background:
+    """It converges slowly, and gains little from the sizes on the way: they get one pass each."""
+    if settings.gaussians > 1:
+        half = {"model.gaussians": (settings.gaussians + 1) // 2, "training.iterations": 1}
+        start = grow(phrases, start, settings.updated(half), cache)
+        settings = settings.updated({"training.iterations": 7 * settings.training.iterations // 2})
+    return grow(phrases, start, settings, cache)
 
 
 def grow(phrases: Phrases, start: Background, settings: Settings, cache: Cache) -> Background:

@@ -41,10 +41,8 @@ class BaumWelch(LightningModule):
         self.phrases, self.background, self.settings, self.paths = phrases, start, settings, paths
         done = start.history[-1].gaussians if start.history else 0
         self.schedule = [_FLAT] * settings.training.flat_start_iterations * (start.model is None)
-        iterations = settings.training.iterations
-        iterations += iterations // 2 * (len(start.units.labels) == 1)  # a UBM converges slowly
         for size in sizes_up_to(settings.gaussians):
-            self.schedule += [size] * iterations * (size > done)
+            self.schedule += [size] * settings.training.iterations * (size > done)
         self.batches: list[Batch] = []
         self.sketches: dict[int, Band | None] = {}
         self.latest: dict[int, Statistics] = {}
@@ -134,7 +132,7 @@ class BaumWelch(LightningModule):
             storage.save(self.paths[self.size], self.background)
 
     def _narrowed(self, model: Hmm, index: int, batch: Batch, beam: float) -> Batch:
-        several = model.means.shape[2] > 1
+        several = min(model.log_weights.shape[1:]) > 1  # states, and Gaussians
         if several and index not in self.sketches:
             smallest = storage.load(self.paths[1], self.device).model
             self.sketches[index] = sketched(smallest, batch, beam + SKETCH_MARGIN).band

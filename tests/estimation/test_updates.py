@@ -121,16 +121,6 @@ def test_a_state_grows_only_as_far_as_its_data_allows():
     assert_close(both(x), model(x))
 
 
-def test_a_ubm_splits_a_wide_gaussian_before_a_heavier_narrow_one():
-    model = planted.random_hmm(2, 3).of_pdfs(torch.arange(1))
-    model = model.replace(
-        log_weights=torch.tensor([[[0.7, 0.3]]]).log(),
-        variances=torch.tensor([1.0, 4])[:, None].expand(1, 1, 2, 3),
-        occupancy=torch.tensor([[900.0]]),
-    )
-    assert_close(split(model, 3, 20, 0).log_weights.exp(), torch.tensor([[[0.7, 0.15, 0.15]]]))
-
-
 def test_a_mixtures_statistics_are_those_of_a_search_through_its_one_state():
     model = planted.random_hmm(3, 2).of_pdfs(torch.arange(2))
     phrases = Phrases(Features.of(torch.randn(n, 2) for n in (30, 0, 1)), [()] * 3)
