@@ -37,7 +37,7 @@ def frame_products(model: Hmm, batches: Iterable[Batch], speakers: Tensor, plan:
         weights = kernels.expectations(model.gaussians(), frames.features, runs, occupancies, table)
         real = torch.arange(frames.longest, device=owners.device) < frames.lengths[:, None]
         cost = (frames.longest + classes * dim) * dim**2
-        for rows in slices(len(owners) * bool(frames.longest), cost, budget(owners.device)):
+        for rows in slices(len(owners) * bool(frames.longest), cost, budget(owners.device) // 16):
             own = frames._replace(starts=frames.starts[rows], lengths=frames.lengths[rows])
             padded = own._replace(features=weights).padded() * real[rows, :, None]
             extended = pad(own.padded().double(), (1, 0), value=1)
@@ -109,21 +109,17 @@ def _maximised(quadratic: Tensor, linear: Tensor, frames: Tensor, free: Tensor) 
     inverses = (quadratic * both + (~free).double().diag_embed()).inverse() * both
     slopes = linear - (quadratic @ start[..., None])[..., 0]
     resting = start + (inverses @ slopes[..., None])[..., 0]  # each row, but for the determinant
-    matrices = start.repeat(len(frames), 1, 1)
+    inverses, resting = (own.transpose(0, 1).contiguous() for own in (inverses[:, :, 1:], resting))
+    matrices = start[:, None].repeat(1, len(frames), 1)
     for _ in range(_SWEEPS):
-        undone = matrices[..., 1:].inverse()
+        undone = matrices[..., 1:].permute(1, 2, 0).inverse().contiguous()  # transposed
         for i in range(len(start)):
-            column = undone[..., i]
-            cofactors = pad(column, (1, 0))
-            direction = (inverses[:, i] @ cofactors[..., None])[..., 0]
-            a, b = (cofactors * direction).sum(1), (cofactors * resting[:, i]).sum(1)
-            row = (
-                resting[:, i]
-                + (2 * frames / (b + (b * b + 4 * a * frames).sqrt()))[:, None] * direction
-            )
-            change = (row - matrices[:, i])[:, None, 1:] @ undone  # Sherman and Morrison's update
-            undone = undone.addcmul(
-                column[..., None], change / (1 + change[..., i, None]), value=-1
-            )
-            matrices[:, i] = row
-    return matrices
+            cofactors = undone[:, i, None].clone()
+            direction = (cofactors @ inverses[i])[:, 0]
+            a, b = ((cofactors[:, 0] * own[:, 1:]).sum(1) for own in (direction, resting[i]))
+            step = 2 * frames / (b + (b * b + 4 * a * frames).sqrt())
+            row = resting[i] + step[:, None] * direction
+            change = (row - matrices[i])[:, None, 1:] @ undone.mT  # Sherman and Morrison's update
+            undone.addcmul_((change / (1 + change[..., i, None])).mT, cofactors, value=-1)
+            matrices[i] = row
+    return matrices.transpose(0, 1)
