@@ -1,6 +1,6 @@
 # @package _global_
 # The model that ships with the package. Triphones check the text, and monophones the voice.
-# A plain likelihood ratio keeps its threshold on unseen microphones, which system=best does not.
+# A plain likelihood ratio is quicker than system=best, and surer of its threshold.
 system: fusion
 frontend:
   sample_rate: 8000
