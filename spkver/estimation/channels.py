@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from spkver.batching import budget, slices
-from spkver.estimation.mllr import weighted_products
+from spkver.estimation.normal_equations import solve_positive, weighted_products
 from spkver.estimation.statistics import Statistics, accumulate
 from spkver.models.channels import ChannelHmm
 from spkver.recognition.phrases import Batch
@@ -94,7 +94,7 @@ def train_channels(phrases: Offsets, speakers: Tensor, rank: int, tau: float, se
     normal = _RIDGE * torch.eye(rank, device=left.device)
     for part in slices(len(left), rank**2, budget(left.device)):
         normal = normal + weighted_products(counts[part].T, factors[part])
-    return torch.linalg.solve(normal, (left.T @ factors).view(*own.shape[1:], rank).mT).mT
+    return solve_positive(normal, (left.T @ factors).view(*own.shape[1:], rank).mT).mT
 
 
 def without_channels(phrases: Offsets, channels: Tensor, products: Tensor) -> Offsets:
@@ -104,6 +104,6 @@ def without_channels(phrases: Offsets, channels: Tensor, products: Tensor) -> Of
         counts, sums = phrases.counts[part], phrases.sums[part]
         precisions = (counts @ products.flatten(1)).view(-1, rank, rank)
         precisions.diagonal(dim1=1, dim2=2).add_(1)
-        factors = torch.linalg.solve(precisions.mT, (sums.flatten(1) @ flat)[..., None])[..., 0]
+        factors = solve_positive(precisions, (sums.flatten(1) @ flat)[..., None])[..., 0]
         sums -= counts[..., None] * (factors @ flat.T).view_as(sums)
     return phrases

@@ -11,7 +11,8 @@ from torch.nn.functional import one_hot, pad
 
 from spkver import kernels
 from spkver.batching import budget, slices
-from spkver.estimation.mllr import Plan, Share, identity, weighted_products
+from spkver.estimation.mllr import Plan, Share, identity
+from spkver.estimation.normal_equations import weighted_products
 from spkver.estimation.statistics import Statistics
 from spkver.models.hmm import Hmm, TransformedHmm
 from spkver.recognition.emissions import build_trellis

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import one_hot, pad
 
+from spkver.estimation.normal_equations import solve_positive, weighted_products
 from spkver.estimation.regression_tree import RegressionTree
 from spkver.estimation.statistics import Statistics
 from spkver.models.hmm import Hmm
@@ -141,18 +142,6 @@ def _change(background: Hmm, statistics: Statistics, share: Share, prior_frames:
     if not free.all():
         normal = normal * (free[..., None] & free[..., None, :])
     normal.diagonal(dim1=2, dim2=3).add_(ridge)
-    change = torch.linalg.solve(normal.mT, (right * free)[..., None])[..., 0].double()
+    change = solve_positive(normal, (right * free)[..., None])[..., 0].double()
     linear = change[..., 1:] / spread
     return torch.cat([change[..., :1] - linear @ centre[:, None], linear], 2)
-
-
-def weighted_products(weights: Tensor, vectors: Tensor) -> Tensor:
-    """Outer products of `vectors` [..., n, size], summed by rows of `weights` [..., rows, n]."""
-    size = vectors.shape[-1]
-    i, j = torch.triu_indices(size, size, device=vectors.device)  # they are symmetric: compute half
-    place = i.new_empty(size, size)
-    place[i, j] = place[j, i] = torch.arange(len(i), device=i.device)
-    rows = vectors.mT.contiguous()  # whole rows are much faster to gather than single numbers
-    half = weights @ (rows.index_select(-2, i) * rows.index_select(-2, j)).mT
-    whole = half.gather(-1, place.flatten().expand(*half.shape[:-1], -1))
-    return whole.unflatten(-1, (size, size))
