@@ -45,16 +45,22 @@ def difference_cell(scores: Tensor, others: Tensor, key: Key) -> str:
     return "{:+.2f} ({:+.1f} to {:+.1f})".format(*compare(scores, others, key))
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("rows", nargs="+")
-    parser.add_argument("--folds", nargs="+", default=["fold1", "fold2"], help="to pool")
+def start_table(parser: argparse.ArgumentParser) -> tuple[argparse.Namespace, dict]:
+    """Read the options, and print a heading for each of the chosen conditions."""
     parser.add_argument("--only", nargs="+", help="conditions to keep")
     parser.add_argument("--out", type=Path, default=Path("runs/accuracy"))
     options = parser.parse_args()
     options.out.mkdir(parents=True, exist_ok=True)
     chosen = {n: own for n, own in conditions(options.out).items() if n in (options.only or [n])}
     print(as_markdown([["", *chosen, "geometric mean"]]), end="")
+    return options, chosen
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("rows", nargs="+")
+    parser.add_argument("--folds", nargs="+", default=["fold1", "fold2"], help="to pool")
+    options, chosen = start_table(parser)
     for row in options.rows:
         cells, logs = [], []
         for name, where in chosen.items():

@@ -2,15 +2,12 @@
 
 import argparse
 from math import prod
-from pathlib import Path
 from zlib import crc32
 
-from benchmarks.accuracy import eer_cell, run_changes
-from benchmarks.harness import conditions
+from benchmarks.accuracy import eer_cell, run_changes, start_table
 from spkver.evaluation.metrics import summary
 from spkver.settings.best import MEMBERS
 from spkver.settings.presets import preset
-from spkver.studies.markup import as_markdown
 
 A, B, C, D = MEMBERS
 HARD, UNAUGMENTED = {"model.softness": 1.0}, {"augmentation.background": 0}
@@ -76,12 +73,7 @@ NEURAL: dict[str, list[dict]] = {
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--neural", action="store_true", help="those rows; needs the neural extra")
-    parser.add_argument("--only", nargs="+", help="conditions to keep")
-    parser.add_argument("--out", type=Path, default=Path("runs/accuracy"))
-    options = parser.parse_args()
-    options.out.mkdir(parents=True, exist_ok=True)
-    chosen = {n: own for n, own in conditions(options.out).items() if n in (options.only or [n])}
-    print(as_markdown([["", *chosen, "geometric mean"]]), end="")
+    options, chosen = start_table(parser)
     for row, systems in (NEURAL if options.neural else CLASSICAL).items():
         cells, eers = [], []
         for name, where in chosen.items():
