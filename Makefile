@@ -1,23 +1,41 @@
-# Every target makes the virtual environment it needs, from PyPI alone.
-PYTHON ?= python3
+# Every target makes the virtual environment it needs, with the versions in requirements.lock.
+VERSION := $(shell cat .python-version)
+PYTHON ?= python$(VERSION)
 VENV ?= .venv
 BIN = $(VENV)/bin
 READY = $(VENV)/.installed
+INSTALL = $(BIN)/python -m pip install --quiet --constraint requirements.lock --editable
+FOUND := $(shell $(BIN)/python -c 'import sys; print(*sys.version_info[:2], sep=".")' 2>/dev/null)
 
-.PHONY: install demo test lint gpu-check
+.PHONY: install lock demo test test-wheel lint gpu-check
 
 install: $(READY)
 
-$(READY): pyproject.toml
-	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
-	$(BIN)/python -m pip install --quiet --editable '.[dev]'
+# An environment of another Python, or of one that is gone, is made again.
+ifneq ($(FOUND),$(VERSION))
+.PHONY: $(READY)
+endif
+
+$(READY): pyproject.toml requirements.lock
+	test "$(FOUND)" = $(VERSION) || $(PYTHON) -m venv --clear $(VENV)
+	$(INSTALL) '.[dev]'
 	touch $@
+
+# The latest release of everything that pyproject.toml allows. Needs uv.
+lock:
+	uv pip compile pyproject.toml --extra dev --universal --upgrade --python-version $(VERSION) \
+		--quiet --no-annotate --custom-compile-command 'make lock' --output-file requirements.lock
 
 demo: $(READY)
 	$(BIN)/spkver demo
 
+# The two processes share the cores, so an idle thread must sleep and not spin.
 test: $(READY)
-	$(BIN)/pytest
+	OMP_WAIT_POLICY=passive $(BIN)/pytest --numprocesses 2 --dist loadfile
+
+# As a user installs it: a wheel, in a new environment, with no lock.
+test-wheel:
+	PYTHON=$(PYTHON) sh tests/wheel.sh
 
 lint: $(READY)
 	$(BIN)/ruff check .
@@ -27,7 +45,7 @@ lint: $(READY)
 
 # Installs nothing, so that it runs on a bare GPU image as well as after `make install`.
 gpu-check:
-	$(if $(wildcard $(READY)),$(BIN)/python,$(PYTHON)) -m benchmarks.gpu_check
+	$(if $(FOUND),$(BIN)/python,python3) -m benchmarks.gpu_check
 
 # Needs root, and Debian's slurm-wlm, munge and iproute2.
 .PHONY: test-slurm
@@ -45,7 +63,7 @@ model: $(READY)
 # These need ../shared; `bench` also needs Kaldi's programs on the PATH.
 .PHONY: bench experiments
 bench: $(READY)
-	$(BIN)/python -m pip install --quiet --editable '.[bench]'
+	$(INSTALL) '.[bench]'
 	$(BIN)/python -m benchmarks.against_kaldi
 	$(BIN)/python -m benchmarks.against_python
 	$(BIN)/python -m benchmarks.recognition

@@ -14,28 +14,42 @@ from triton.runtime.jit import JITFunction, mangle_type
 
 from benchmarks import planted
 from spkver.kernels import cuda
+from spkver.language.grammars import sequence
 from spkver.recognition.emissions import build_trellis
 
 
 def launches() -> Iterator[tuple[str, JITFunction, dict[str, Any]]]:
     """What each CUDA function would launch at the thesis's size: 40 Gaussians in 39 dimensions."""
     model = planted.random_hmm(40, 39)
-    batch = next(planted.speak(model, [0, 0]).batches(planted.UNITS.network))
+    phrases = planted.speak(model, [0, 0])
+    batch = next(phrases.batches(planted.UNITS.network))
     trellis, runs = build_trellis(model, batch)
     mixture = (model.gaussians(), batch.frames.features, runs)
     calls = {
         "log_likelihoods": mixture,
         "log_densities": mixture,
         "moments": (*mixture, trellis.emissions, trellis.emissions, 1),
+    }
+    searches = {
         "forward": (trellis, True),
         "forward_backward": (trellis,),
         "viterbi": (trellis._replace(beam=200.0), 30.0),
     }
-    for name, operands in calls.items():
+    grammar = planted.UNITS.build(sequence(planted.LEXICON.entries, 6))
+    wide, _ = build_trellis(model, next(phrases.batches(lambda _: grammar)))
+    large = {name: (wide._replace(beam=own[0].beam), *own[1:]) for name, own in searches.items()}
+    for size, name, operands in [
+        *(("", *call) for call in (calls | searches).items()),
+        *(("/large", *call) for call in large.items()),
+    ]:
         with patch.object(JITFunction, "run", autospec=True) as run:
             getattr(cuda, name)(*operands)
         (kernel, *positional), named = run.call_args
-        yield name, kernel, {**dict(zip(kernel.arg_names, positional, strict=False)), **named}
+        yield (
+            name + size,
+            kernel,
+            {**dict(zip(kernel.arg_names, positional, strict=False)), **named},
+        )
 
 
 def compiled(kernel: JITFunction, arguments: dict[str, Any], capability: int) -> bytes:
@@ -48,7 +62,7 @@ def compiled(kernel: JITFunction, arguments: dict[str, Any], capability: int) ->
         name: "constexpr" if name in constants else mangle_type(arguments[name])
         for name in kernel.arg_names
     }
-    options = {name: arguments[name] for name in ("num_warps", "num_stages") if name in arguments}
+    options = {name: value for name, value in arguments.items() if name not in kernel.arg_names}
     source = ASTSource(kernel, signature, constants)
     return triton.compile(source, GPUTarget("cuda", capability, 32), options).asm["cubin"]
 
@@ -66,4 +80,4 @@ if __name__ == "__main__":
     for name, kernel, arguments in launches():
         for capability in (80, 90):
             registers, spilled = resources(compiled(kernel, arguments, capability))
-            print(f"{name:<18} sm_{capability} {registers:>4} registers {spilled:>5} bytes spilled")
+            print(f"{name:<24} sm_{capability} {registers:>4} registers {spilled:>5} bytes spilled")

@@ -12,6 +12,10 @@ defaults:
   - _self_
 
 hydra:
+  hydra_logging:
+    loggers:
+      matplotlib:
+        level: WARNING
   job_logging:
     root:
       level: WARNING

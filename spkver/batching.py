@@ -7,12 +7,21 @@ import torch
 from torch import Tensor
 
 _WINDOW = 8192  # items sorted together, so that a batch reads from few files
+_BYTES_PER_NUMBER = 64  # a step holds several arrays, some of float64 or int64
 _chosen: list[int | None] = [None]
 
 
 def budget(device: torch.device) -> int:
     """How many numbers one step may work on: a GPU wants few launches, a CPU its caches."""
-    return _chosen[-1] or (2**28 if device.type == "cuda" else 2**24)
+    return _chosen[-1] or (_card_budget(device) if device.type == "cuda" else 2**24)
+
+
+def _card_budget(device: torch.device) -> int:
+    """What fits in its free memory now. A power of two, so that batches seldom change."""
+    free, _ = torch.cuda.mem_get_info(device)
+    reusable = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+    fitting = ((free + reusable) // _BYTES_PER_NUMBER).bit_length() - 1
+    return 2 ** min(max(fitting, 18), 28)
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""Results kept on disk under a hash of all that they depend on, the code included."""
+"""Results kept on disk under a hash of all that they depend on, code and device included."""
 
 import functools
 import hashlib
@@ -8,32 +8,28 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from time import perf_counter
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from filelock import FileLock
-from safetensors import SafetensorError
 
 from spkver import storage
-from spkver.devices import wait_for
+from spkver.devices import CPU, wait_for
 from spkver.files import PARTIAL
-
-Value = TypeVar("Value")
-_CPU = torch.device("cpu")
 
 
 class Cache:
     """With no folder, nothing is kept. Also knows a run's seconds, and where it `logs` training."""
 
     def __init__(
-        self, folder: Path | None = None, device: torch.device = _CPU, logs: Path | None = None
+        self, folder: Path | None = None, device: torch.device = CPU, logs: Path | None = None
     ) -> None:
         self.folder, self.device, self.logs = folder, device, logs
         self.seconds: dict[str, float] = defaultdict(float)
         if folder:
             folder.mkdir(0o700, parents=True, exist_ok=True)  # features are people's voices
 
-    def fetch(self, stage: str, inputs: Any, compute: Callable[[], Value]) -> Value:
+    def fetch[Value](self, stage: str, inputs: Any, compute: Callable[[], Value]) -> Value:
         """What `compute` gives for these `inputs`. Jobs that want it together wait for one."""
         if self.folder is None:
             return compute()
@@ -47,15 +43,15 @@ class Cache:
 
     def path(self, stage: str, inputs: Any) -> Path:
         assert self.folder
-        return self.folder / stage / f"{storage.digest(code_version(), inputs)}.safetensors"
+        name = storage.digest(code_version(), self.device.type, inputs)
+        return self.folder / stage / f"{name}.safetensors"
 
-    def read(self, path: Path, device: str | None = None) -> Any:
-        """None for an entry that is missing, or that a power cut left damaged."""
+    def read(self, path: Path) -> Any:
+        """None for an entry that is missing or damaged."""
         try:
-            value = storage.load(path, device or self.device)
-        except (FileNotFoundError, SafetensorError):
+            return storage.load(path, self.device)
+        except (FileNotFoundError, storage.DamagedError):
             return None
-        return value
 
     @contextmanager
     def timed(self, part: str) -> Iterator[None]:

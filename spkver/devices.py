@@ -4,17 +4,25 @@ import torch
 
 from spkver.errors import InputError
 
+CPU = torch.device("cpu")
+
+ACCELERATORS = ["cuda"]
+"""The kinds of device beside the CPU. One must have float64, which Apple's `mps` lacks."""
+
 
 def choose_device(name: str) -> torch.device:
-    """`auto` is the first CUDA device if there is one, and otherwise the CPU."""
+    """`auto` is the current CUDA device if there is one, and otherwise the CPU."""
     if name == "auto":
         name = "cuda" if torch.cuda.is_available() else "cpu"
+    if name == "cpu":
+        return CPU
     kind, _, index = name.partition(":")
-    if name != "cpu" and (kind != "cuda" or not (index or "0").isdecimal()):
+    if kind not in ACCELERATORS or not (index or "0").isdecimal():
         raise InputError(f"device={name}: choose from auto, cpu, cuda and cuda:N")
-    if kind == "cuda" and int(index or 0) >= torch.cuda.device_count():
-        raise InputError(f"device={name}: torch sees {torch.cuda.device_count()} CUDA devices")
-    return torch.device(name)
+    runtime = torch.get_device_module(kind)
+    if int(index or 0) >= runtime.device_count():
+        raise InputError(f"device={name}: torch sees {runtime.device_count()} CUDA devices")
+    return torch.device(kind, int(index) if index else runtime.current_device())
 
 
 def wait_for(device: torch.device) -> None:

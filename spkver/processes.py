@@ -3,34 +3,53 @@
 import os
 import signal
 import sys
+import threading
+import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, ProcessPoolExecutor, ThreadPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from multiprocessing import current_process, get_context, parent_process
-from threading import Thread
 
+_WATCH = "spkver_parent_watch"
+_HARMLESS = (_WATCH, "tqdm_monitor")  # threads that never hold a lock that a worker needs
 _inherited: list[Callable[[int], int]] = []  # in a forked worker, its work
 
 
 def one_core_each(work: Callable[[int], int], jobs: int, fork: bool) -> Iterator[int]:
     """`work` on each job's number. On small steps, workers that act alone beat torch's threads.
 
-    Forked workers also share no interpreter lock, but `work` must then leave its effects in files.
+    Forked workers also share no interpreter lock, but `work` must then keep to the CPU and leave
+    its effects in files. Where a fork is not safe, the workers are threads.
     """
     import torch  # late, as sweeps' workers import this before they have their share of cores
 
-    cores, pool = torch.get_num_threads(), None
+    cores = torch.get_num_threads()
     workers = min(cores, jobs)
-    if fork and workers > 1 and sys.platform == "linux" and not current_process().daemon:
-        pool = ProcessPoolExecutor(workers, get_context("fork"), _settle, (work,))
-    executor: Executor = pool or ThreadPoolExecutor(workers, "", torch.set_num_threads, (1,))
+    executor: Executor
+    if fork and workers > 1 and _may_fork():
+        executor = ProcessPoolExecutor(workers, get_context("fork"), _settle, (work,))
+        work = _inherited_work
+    else:
+        executor = ThreadPoolExecutor(workers, "", torch.set_num_threads, (1,))
     try:
-        yield from executor.map(_inherited_work if pool else work, range(jobs))
+        with warnings.catch_warnings():  # Python also counts the threads that `_may_fork` allows
+            warnings.filterwarnings("ignore", ".*use of fork", DeprecationWarning)
+            results = executor.map(work, range(jobs))
+        yield from results
     except BrokenProcessPool:
         raise ChildProcessError("a worker was killed, perhaps for want of memory") from None
     finally:
         executor.shutdown(cancel_futures=True)
         torch.set_num_threads(cores)
+
+
+def _may_fork() -> bool:
+    """Not while another Python thread could hold a lock, as in a notebook or a server.
+
+    The native threads of OpenMP and CUDA do no harm, because a worker uses neither.
+    """
+    running = [thread for thread in threading.enumerate() if thread.name not in _HARMLESS]
+    return sys.platform == "linux" and len(running) == 1 and not current_process().daemon
 
 
 def end_with_parent() -> None:
@@ -42,7 +61,7 @@ def end_with_parent() -> None:
         parent.join()
         os._exit(1)
 
-    Thread(target=watch, daemon=True).start()
+    threading.Thread(target=watch, name=_WATCH, daemon=True).start()
 
 
 def _settle(work: Callable[[int], int]) -> None:

@@ -2,58 +2,81 @@
 
 import hashlib
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cache, partial
 from inspect import signature
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
-from safetensors import safe_open
+from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
-from torch import Tensor
+from torch import Tensor, nn
+from xxhash import xxh3_64
 
 from spkver.files import replacing
 
-Kind = TypeVar("Kind", bound=type)
 _KINDS: dict[str, type] = {}
 
 
-def storable(kind: Kind) -> Kind:
+class DamagedError(ValueError):
+    """A file is not as `save` wrote it."""
+
+
+def storable[Kind: type](kind: Kind) -> Kind:
     """Let a class be stored by name. It must keep each constructor argument as an attribute."""
     _KINDS[kind.__name__] = kind
     return kind
 
 
 def save(path: Path, value: Any, **labels: str) -> None:
-    """Write atomically. The `labels` can be read without the value."""
+    """Write atomically, with a checksum. The `labels` can be read without the value."""
     arrays: dict[str, np.ndarray] = {}
-    tree = _flattened(value, arrays)
+    tree = json.dumps(_flattened(value, arrays))
+    checksum = hashed(xxh3_64(), tree, arrays.values())
     with replacing(path) as unfinished:
-        save_file(arrays, unfinished, {"value": json.dumps(tree), **labels})
+        save_file(arrays, unfinished, {"value": tree, "checksum": checksum, **labels})
 
 
-def load(path: Path, device: torch.device | str = "cpu") -> Any:
-    """On the CPU, tensors are mapped from the file and take memory only as they are read."""
-    with safe_open(path, "pt") as file, torch.device("cpu"):
-        tensor = cache(lambda name: file.get_tensor(name).to(device))
-        return _rebuilt(json.loads(file.metadata()["value"]), tensor)
+def load(path: Path, device: torch.device | str = "cpu", check: bool = True) -> Any:
+    """The value, with all its tensors and modules on `device`.
+
+    On the CPU tensors are mapped from the file, so with no `check` only those in use are read.
+    """
+    labels, tensors = contents(path)
+    if check:
+        checksum = hashed(xxh3_64(), labels.get("value", ""), map(Tensor.numpy, tensors))
+        if checksum != labels.get("checksum"):
+            raise DamagedError(f"{path}: its checksum is wrong")
+    with torch.device("cpu"):
+        return _rebuilt(json.loads(labels["value"]), tensors, device)
 
 
-def labels(path: Path) -> dict[str, str]:
-    with safe_open(path, "np") as file:
-        return file.metadata() or {}
+def contents(path: Path) -> tuple[dict[str, str], list[Tensor]]:
+    """A file's labels, and its tensors in the order in which they were saved."""
+    try:
+        with safe_open(path, "pt") as file, torch.device("cpu"):
+            names = sorted(file.keys(), key=lambda name: (len(name), name))
+            return file.metadata() or {}, [file.get_tensor(name) for name in names]
+    except SafetensorError as error:
+        raise DamagedError(f"{path}: {error}") from None
 
 
 def digest(*values: Any) -> str:
     """A hash of the contents. An object that cannot be stored gives its `fingerprint` or `repr`."""
     arrays: dict[str, np.ndarray] = {}
     tree = _flattened(values, arrays, lambda own: getattr(own, "fingerprint", None) or repr(own))
-    total = hashlib.sha256(json.dumps(tree).encode())
-    for array in arrays.values():
-        total.update(f"{array.dtype}{array.shape}".encode() + array.tobytes())
-    return total.hexdigest()[:32]
+    return hashed(hashlib.sha256(), json.dumps(tree), arrays.values())[:32]
+
+
+def hashed(total: Any, tree: str, arrays: Iterable[np.ndarray]) -> str:
+    """Feed a value's JSON tree and its arrays to a new hash object."""
+    total.update(tree.encode())
+    for array in arrays:
+        total.update(f"{array.dtype}{array.shape}".encode())
+        total.update(array.reshape(-1).view(np.uint8))
+    return total.hexdigest()
 
 
 def _flattened(value: Any, arrays: dict[str, np.ndarray], describe: Callable | None = None) -> Any:
@@ -86,14 +109,19 @@ def _fields(kind: type) -> tuple[str, ...]:
     return tuple(signature(kind).parameters)
 
 
-def _rebuilt(tree: Any, tensor: Callable[[str], Tensor]) -> Any:
+def _rebuilt(tree: Any, tensors: list[Tensor], device: torch.device | str) -> Any:
+    inner = partial(_rebuilt, tensors=tensors, device=device)
     if isinstance(tree, list):
-        return [_rebuilt(item, tensor) for item in tree]
+        return [*map(inner, tree)]
     if not isinstance(tree, dict):
         return tree
     ((kind, parts),) = tree.items()
-    if kind in ("tensor", "bytes"):
-        return tensor(parts) if kind == "tensor" else tensor(parts).cpu().numpy().tobytes()
+    if kind == "tensor":
+        return tensors[int(parts)].to(device)
+    if kind == "bytes":
+        return tensors[int(parts)].numpy().tobytes()
     if kind in ("tuple", "dict"):
-        return (tuple if kind == "tuple" else dict)(_rebuilt(parts, tensor))
-    return _KINDS[kind](**{name: _rebuilt(part, tensor) for name, part in parts.items()})
+        return (tuple if kind == "tuple" else dict)(inner(parts))
+    value = _KINDS[kind](**{name: inner(part) for name, part in parts.items()})
+    is_module = isinstance(value, nn.Module)  # which may have made tensors of its own
+    return value.to(device) if is_module else value

@@ -39,7 +39,7 @@ def corpus(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def base(corpus, tmp_path_factory):
-    """Small settings for that corpus, with a cache that tests share."""
+    """Small settings for that corpus, with a cache that tests share. `best` has its own sizes."""
     from spkver.settings import Settings
 
     where = {"corpus.root": corpus, "protocol.dir": corpus / "protocol"}

@@ -11,6 +11,7 @@ model:
   gaussians: 40
 adaptation:
   classes: 2
+  gaussians_per_dim: 3
   min_frames: 1000.0
   prior_frames: 0.0
   tau: 16.0

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from spkver.cli.everyday import add_reading, kernels_for, model_parser
 from spkver.cli.transcripts import add_outputs, write_outputs
+lazy from spkver.systems.recognizer import Recognizer
 
 
 def main(arguments: Sequence[str]) -> None:
@@ -14,8 +15,6 @@ def main(arguments: Sequence[str]) -> None:
     add_reading(parser)
     add_outputs(parser)
     options = parser.parse_args(arguments)
-    from spkver.systems.recognizer import Recognizer
-
     recognizer = Recognizer(options.model, options.device)
     with kernels_for([options.file]):
         transcript = recognizer.align(

@@ -15,8 +15,9 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 
 from spkver.errors import InputError
-from spkver.files import FAILURE, write_json
+from spkver.files import FAILURE, set_aside, write_json
 from spkver.settings import Settings
+from spkver.settings.effects import UnreadError
 
 FAILED = inf
 """What a failed cell gives its sweeper: worse than any error rate."""
@@ -31,6 +32,7 @@ class Task:
 
     job: Callable[[Settings], Any]
     fixed: set[str]  # the keys that are not swept
+    outputs: Sequence[str] = ()  # the files that the job writes in `out`
     single: Changes | None = None
 
     def __call__(self, config: DictConfig) -> Any:
@@ -45,11 +47,18 @@ class Task:
         swept = [own for own in overrides if key_of(own) not in self.fixed]
         return changes | {"out": str(Path(changes["out"], _folder_name(swept)))}
 
+    def begin(self, cell: Changes) -> Settings:
+        set_aside(Path(str(cell["out"]), name) for name in self.outputs)
+        return Settings().updated(cell)
+
     def run(self, cell: Changes) -> Any:
         """A cell counts as failed until it has ended well, so that even a killed one shows."""
         _mark(cell, "not finished")
         try:
-            result = self.job(Settings().updated(cell))
+            result = self.job(self.begin(cell))
+        except UnreadError as error:
+            _mark(cell, str(error))
+            raise  # and end the sweep, whose other cells would say the same
         except Exception as error:
             if not isinstance(error, InputError | OSError):
                 traceback.print_exc()

@@ -6,6 +6,7 @@ from pathlib import Path
 from spkver.cli.arguments import Parser
 from spkver.settings import Settings
 from spkver.settings.inputs import LAYOUTS
+lazy from spkver.pipeline.check import check
 
 
 def main(arguments: Sequence[str]) -> int:
@@ -21,8 +22,6 @@ def main(arguments: Sequence[str]) -> int:
     options = parser.parse_args(arguments)
     corpus = {key: getattr(options, key) for key in ("root", "layout", "lexicon", "features")}
     settings = Settings().updated({"corpus": corpus, "lexicon.language": options.language})
-
-    from spkver.pipeline.check import check  # late, to keep --help quick
 
     problems, utterances, protocols = check(settings, options.protocol or ())
     counts = _counted(len(problems), "problem"), _counted(utterances, "utterance")

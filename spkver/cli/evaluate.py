@@ -1,19 +1,22 @@
 """`spkver evaluate corpus.root=DIR protocol.dir=DIR [OVERRIDE ...]`"""
 
 from collections.abc import Sequence
+from functools import partial
 
 from spkver.cli import overrides
+from spkver.files import RUN_FILES
 from spkver.settings import Settings
+lazy from spkver.pipeline.evaluation import describe, evaluate
 
 
 def main(arguments: Sequence[str]) -> None:
-    overrides.run("evaluate", job, arguments)
+    overrides.run(
+        "evaluate", partial(job, overrides.typed(arguments)), arguments, outputs=RUN_FILES
+    )
 
 
-def job(settings: Settings) -> float:
+def job(typed: overrides.Typed, settings: Settings) -> float:
     """Returns the EER, for a sweeper to minimise."""
-    from spkver.pipeline.evaluation import describe, evaluate  # late, to keep --help quick
-
-    results = evaluate(settings)
+    results = evaluate(settings, *typed)
     print(describe(results))
     return results["eer"]

@@ -5,12 +5,11 @@ from argparse import Namespace
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from spkver.cli.arguments import Parser
-
-if TYPE_CHECKING:
-    from spkver.systems.verifier import Decision, Verifier
+lazy from spkver import kernels
+lazy from spkver.systems.verifier import Decision, Verifier
 
 _FEW, _SMALL_BYTES = 12, 2**23
 
@@ -48,23 +47,19 @@ def add_trial(parser: Parser) -> None:
     parser.add_argument("--json", action="store_true")
 
 
-def verifier_of(options: Namespace) -> "Verifier":
-    from spkver.systems.verifier import Verifier  # late, to keep --help quick
-
+def verifier_of(options: Namespace) -> Verifier:
     rate = getattr(options, "false_accepts", 1.0)
     return Verifier(options.store, options.model, rate, options.digit_by_digit, options.device)
 
 
 def kernels_for(files: Sequence[Path], speakers: int = 1) -> AbstractContextManager:
     """A few short recordings are done long before Numba could compile its kernels."""
-    from spkver import kernels
-
     size = sum(file.stat().st_size for file in files if file.is_file())
     small = len(files) * speakers <= _FEW and size <= _SMALL_BYTES
     return kernels.uncompiled() if small else nullcontext()
 
 
-def described(decision: "Decision") -> str:
+def described(decision: Decision) -> str:
     lines = [f"{'ACCEPT' if decision else 'REJECT'} {decision.name}: {decision.reason}"]
     if decision.llr is not None:
         lines.append(

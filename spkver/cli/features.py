@@ -6,6 +6,7 @@ from functools import partial
 from spkver.cli import overrides
 from spkver.errors import InputError
 from spkver.settings import Settings
+lazy from spkver.pipeline.export import export_features
 
 
 def main(arguments: Sequence[str]) -> None:
@@ -15,12 +16,11 @@ def main(arguments: Sequence[str]) -> None:
         print("htk writes a file for each utterance in OUT/htk, and OUT/htk.scp.")
         print("The corpus and frontend overrides are those of: spkver evaluate --help")
     elif form in ("kaldi", "htk"):
-        overrides.run("features", partial(_job, form == "htk"), rest, out="runs/features")
+        job = partial(_job, form == "htk", overrides.typed(rest).given)
+        overrides.run("features", job, rest, out="runs/features")
     else:
         raise InputError(f"name the format first, kaldi or htk, not '{form}'")
 
 
-def _job(htk: bool, settings: Settings) -> None:
-    from spkver.pipeline.export import export_features
-
-    print(f"The features are listed in {export_features(settings, htk)}")
+def _job(htk: bool, given: list[str], settings: Settings) -> None:
+    print(f"The features are listed in {export_features(settings, htk, given)}")

@@ -1,5 +1,6 @@
 """Hands the command line to a verb, and turns bad input into one line."""
 
+import atexit
 import gc
 import os
 import sys
@@ -56,9 +57,18 @@ def command() -> int:
     """`main` as a program. Collecting garbage and faulting in small pages would cost it seconds."""
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # torch asks Linux for huge pages
     gc.set_threshold(200_000, 20, 100)
-    status = main()
-    gc.freeze()
-    return status
+    statuses: list[int] = []
+    atexit.register(_exit_at_once, statuses)  # registered first, so it runs last
+    statuses.append(main())
+    return statuses[0]
+
+
+def _exit_at_once(statuses: list[int]) -> None:
+    """Once a verb has returned, skip taking torch's modules apart, which takes a second or more."""
+    for status in statuses:
+        sys.stdout.flush()
+        sys.stderr.flush()
+        os._exit(status)
 
 
 def _usage() -> str:

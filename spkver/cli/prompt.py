@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from spkver.cli.everyday import model_parser
+lazy from spkver.systems.verifier import Verifier
 
 
 def main(arguments: Sequence[str]) -> None:
@@ -12,6 +13,5 @@ def main(arguments: Sequence[str]) -> None:
     parser.add_argument("--store", type=Path, help="use this store's model")
     parser.add_argument("--length", type=int, default=6)
     options = parser.parse_args(arguments)
-    from spkver.systems.verifier import Verifier
-
-    print(Verifier(options.store or os.devnull, options.model).prompt(options.length))
+    verifier = Verifier(options.store or os.devnull, options.model, device=options.device)
+    print(verifier.prompt(options.length))

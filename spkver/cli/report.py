@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from spkver.cli.arguments import Parser
+lazy from spkver.studies.report import paired, report
 
 
 def main(arguments: Sequence[str]) -> None:
@@ -14,8 +15,6 @@ def main(arguments: Sequence[str]) -> None:
     either.add_argument("--out", type=Path, help="where to write; by default DIR/report")
     either.add_argument("--against", type=Path, help="another run, for a paired test of the EERs")
     options = parser.parse_args(arguments)
-
-    from spkver.studies.report import paired, report  # late, to keep --help quick
 
     if options.against:
         difference = paired(options.folder, options.against, options.pool)

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from spkver.cli.arguments import Parser
 from spkver.errors import InputError
+lazy from spkver.systems.verifier import Verifier
 
 
 def main(arguments: Sequence[str]) -> None:
@@ -14,8 +15,6 @@ def main(arguments: Sequence[str]) -> None:
     options = parser.parse_args(arguments)
     if not options.store.is_dir():
         raise InputError(f"{options.store}: no such store")
-    from spkver.systems.verifier import Verifier
-
     verifier = Verifier(options.store)
     if options.delete is not None:
         verifier.delete(options.delete)

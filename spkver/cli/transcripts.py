@@ -4,14 +4,11 @@ import re
 from argparse import Namespace
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from spkver.cli.arguments import Parser
 from spkver.errors import InputError
 from spkver.files import write_text
-
-if TYPE_CHECKING:
-    from spkver.systems.transcripts import Transcript
+lazy from spkver.systems.transcripts import Transcript, as_ctm, as_textgrid
 
 
 def add_outputs(parser: Parser) -> None:
@@ -28,11 +25,11 @@ def add_outputs(parser: Parser) -> None:
 
 
 def write_outputs(
-    options: Namespace, files: Sequence[Path], transcripts: Sequence["Transcript"]
+    options: Namespace, files: Sequence[Path], transcripts: Sequence[Transcript]
 ) -> None:
-    from spkver.systems.transcripts import as_ctm, as_textgrid
-
     names = [re.sub(r"\s", "_", file.stem) for file in files]
+    if options.phones and not options.ctm:
+        raise InputError("--phones has no effect without --ctm")
     if (options.ctm or options.textgrid) and len(set(names)) < len(names):
         raise InputError("two files have one name, so their times could not be told apart")
     if options.ctm and options.ctm.resolve() in map(Path.resolve, files):

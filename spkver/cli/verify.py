@@ -12,6 +12,8 @@ from spkver.cli.everyday import (
     verifier_of,
 )
 from spkver.files import write_bytes
+lazy from spkver.data.audio import read_audio
+lazy from spkver.systems.explanation import evidence_picture
 
 
 def main(arguments: Sequence[str]) -> int:
@@ -29,9 +31,6 @@ def main(arguments: Sequence[str]) -> int:
     with kernels_for([options.file]):
         decision, evidence = verifier.verify(*claim), options.plot and verifier.evidence(*claim)
     if options.plot:
-        from spkver.data.audio import read_audio
-        from spkver.systems.explanation import evidence_picture
-
         write_bytes(
             options.plot, evidence_picture(read_audio(options.file), evidence, described(decision))
         )

@@ -7,6 +7,8 @@ from concurrent.futures.process import BrokenProcessPool
 from multiprocessing import get_context
 from typing import Any
 
+lazy import torch
+
 from spkver.cli.cells import Changes, Task, fail
 from spkver.processes import end_with_parent
 
@@ -16,8 +18,6 @@ Share = dict[str, str]
 
 def share_machine(most: int, use_gpus: bool) -> list[Share]:
     """Up to `most` shares: no more than there are GPUs or, with none, cores."""
-    import torch  # late, to keep --help quick
-
     cores, gpus = torch.get_num_threads(), torch.cuda.device_count() * use_gpus
     visible = os.environ.get("CUDA_VISIBLE_DEVICES")
     names = (visible.split(",") if visible else list(map(str, range(gpus))))[:gpus]
@@ -44,7 +44,7 @@ def run_side_by_side(task: Task, cells: list[Changes], shares: list[Share]) -> l
                 idle.append(place)
                 try:
                     results[cell] = done.result()
-                except (BrokenProcessPool, SystemExit):
+                except BrokenProcessPool, SystemExit:
                     results[cell] = fail(cells[cell], "its worker was killed")
                     workers[place].shutdown()
                     workers[place] = _worker(shares[place])

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from spkver.data.audio import Source
+from spkver.data.source import Source
 from spkver.language.lexicon import Lexicon
 
 _GENDERS = {
@@ -51,13 +51,14 @@ class Corpus:
                 groups[speaker].append(name)
         return dict(groups)
 
-    def prefixed(self, prefix: str) -> "Corpus":
-        """With other names for its utterances and speakers, to stand beside another corpus."""
+    def prefixed(self, prefix: str, speakers_too: bool) -> "Corpus":
+        """With other names for its utterances, to stand beside another corpus."""
+        mark = prefix * speakers_too
         utterances = {
-            prefix + name: own._replace(speaker=own.speaker and prefix + own.speaker)
+            prefix + name: own._replace(speaker=own.speaker and mark + own.speaker)
             for name, own in self.utterances.items()
         }
-        genders = {prefix + speaker: gender for speaker, gender in self.genders.items()}
+        genders = {mark + speaker: gender for speaker, gender in self.genders.items()}
         return Corpus(utterances, genders, self.lexicon, self.language)
 
     def __or__(self, other: "Corpus") -> "Corpus":

@@ -5,7 +5,7 @@ from random import Random
 
 from spkver.data.corpus import Corpus, natural
 from spkver.data.protocol import Models, Protocol, Trial
-from spkver.errors import InputError, ShortOfDataError
+from spkver.errors import InputError, ShortOfDataError, listed
 
 _YOHO_COHORT = 20
 _BIOSEC_SAMPLES = 4
@@ -53,6 +53,11 @@ def _yoho(corpus: Corpus, rng: Random, with_cohort: bool) -> Protocol:
     speakers = sorted(enroll.keys() & tests.keys())
     if not speakers:
         raise InputError("the YOHO protocols need enroll and verify sessions, as corpus=yoho has")
+    if with_cohort and (unknown := [name for name in speakers if name not in corpus.genders]):
+        raise InputError(
+            f"the cohort needs genders, and speaker.doc gives none for {listed(unknown, 3)};"
+            " give each speaker a line of plain text, such as '101 M'"
+        )
     size = min(_YOHO_COHORT, len(speakers) // 2) if with_cohort else 0
     cohort = balanced(speakers, corpus.genders, size, rng)
     clients = [speaker for speaker in speakers if speaker not in cohort]

@@ -11,11 +11,8 @@ from spkver.errors import InputError, complain
 from spkver.tables import Line, keyed, read_lines
 
 _PAUSES = ("sil", "sp", "sent-start", "sent-end", "!enter", "!exit", "<s>", "</s>")
-_LABEL = re.compile(
-    r"(?:(\d+)\s+)?(?:(\d+)\s+)?(\S+)"  # start, end and name
-    r"(?:\s+(-?\d[\d.e+-]*))?"  # score
-    r"(?:\s+(\S+)(?:\s+-?\d[\d.e+-]*)?)*"  # names on higher levels, with their scores
-)
+_SCORE = r"(?:\s+-?\d[\d.e+-]*(?!\S))?"
+_LABEL = re.compile(r"(?:(\d+)\s+)?(?:(\d+)\s+)?(\S+)(.*)")  # start, end, name and the rest
 
 
 class Label(NamedTuple):
@@ -32,7 +29,8 @@ def name_of(file: str) -> str:
 
 def stem_for(name: str) -> str:
     """Part of a file's name, which no utterance's name can turn into a path."""
-    return re.sub(r"[^\w.@+-]", lambda found: quote(found[0], safe=""), name)
+    stem = re.sub(r"[^\w.@+-]", lambda found: quote(found[0], safe=""), name)
+    return re.sub(r"^\.", "%2E", stem)  # a leading dot would hide the file, and its extension
 
 
 def read_mlf(path: Path) -> dict[str, list[Label]]:
@@ -57,7 +55,7 @@ def _entries(path: Path) -> Iterator[tuple[Line, list[Label]]]:
     for head in lines:
         if not re.fullmatch(r'"[^"]+"|[^"\s]+\.\w+', head.text):
             raise head.error('expected only a file\'s name, such as "*/a.lab"')
-        labels, first = [], True
+        rows, first = [], True
         for line in lines:
             if line.text == ".":
                 break
@@ -65,20 +63,28 @@ def _entries(path: Path) -> Iterator[tuple[Line, list[Label]]]:
                 raise line.error("the entry above lacks the '.' that ends it")
             if first := first and line.text != "///":
                 try:
-                    labels.append(_label(line))
+                    rows.append(_label(line))
                 except InputError as error:
                     complain(error)
         else:
             raise head.error("this entry lacks the '.' that ends it")
+        depth = max((len(above) for _, above in rows), default=0)  # words are the highest level
+        labels = [
+            label._replace(word=above[-1]) if above and len(above) == depth else label
+            for label, above in rows
+        ]
         yield head._replace(key=name_of(head.text), rest=""), labels
 
 
-def _label(line: Line) -> Label:
+def _label(line: Line) -> tuple[Label, list[str]]:
+    """With the names that start here on higher levels: a state's phone, and then its word."""
     found = _LABEL.fullmatch(line.text)
-    if not found or (not found[2] and (found[4] or found[5])):
+    if not found or (not found[2] and found[4]):
         raise line.error("expected one label to a line, after its start and end if it has them")
     start, end = (int(own) / 1e7 if own else None for own in found.group(1, 2))
-    return Label(_unescaped(found[3], line), start, end, _unescaped(found[5] or "", line))
+    names = re.findall(rf"(\S+){_SCORE}", found[3] + found[4])
+    name, *above = (_unescaped(name, line) for name in names)
+    return Label(name, start, end), above
 
 
 def _unescaped(name: str, line: Line) -> str:

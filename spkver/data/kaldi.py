@@ -1,20 +1,21 @@
 """Kaldi-style data directories."""
 
 import re
+import wave
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
 import numpy as np
-import soundfile
 
-from spkver.data.audio import Source
 from spkver.data.corpus import Corpus, Origin, Utterance, gender_of
 from spkver.data.htk import name_of, read_transcripts
+from spkver.data.source import Source
 from spkver.errors import InputError, complain
 from spkver.files import write_text
 from spkver.tables import NOT_CSV, Line, keyed, read_lines, read_table
 
+_DRIVE = re.compile(r"[A-Za-z]:/")
 _SPH2PIPE = re.compile(r"\S*sph2pipe((?:\s+-f\s*\w+|\s+-p|\s+-c\s*[12])*)\s+([^-\s][^|;&]*?)\s*\|")
 
 
@@ -66,7 +67,9 @@ def write_data_directory(
     (root / "audio").mkdir(parents=True, exist_ok=True)
     lines = defaultdict(list)
     for index, (name, speaker, text, samples) in enumerate(speech):
-        soundfile.write(root / (file := f"audio/{index:05}.wav"), samples.clip(-1, 1), rate)
+        with wave.open(str(root / (file := f"audio/{index:05}.wav")), "wb") as audio:
+            audio.setparams((1, 2, rate, 0, "NONE", ""))
+            audio.writeframes((samples * 2**15).round().clip(-(2**15), 2**15 - 1).astype(np.int16))
         for table, value in (("wav.scp", file), ("text", text), ("utt2spk", speaker)):
             lines[table].append(f"{name} {value}\n")
     for table, own in lines.items():
@@ -76,7 +79,7 @@ def write_data_directory(
 def _as_kaldi(line: Line) -> Line:
     if line.rest and not line.key.startswith('"'):
         return line
-    found = re.fullmatch(r'"?([^=/]+)=(.+)', line.text)
+    found = re.fullmatch(r'"?([^=/\\]+)=(.+)', line.text)
     logical, physical = found.groups() if found else (line.text, line.text)
     return line._replace(key=name_of(logical), rest=physical)
 
@@ -130,7 +133,7 @@ def _source(line: Line, root: Path) -> Source:
 def located(path: str, root: Path) -> str:
     """A path as people write it in a list, from the list's folder unless it is absolute."""
     path = path.strip("\"'").replace("\\", "/")
-    return path if path.startswith("/") else f"{root}/{path}"
+    return path if path.startswith("/") or _DRIVE.match(path) else f"{root.as_posix()}/{path}"
 
 
 def _segment(line: Line, recordings: dict[str, tuple[Source, Line]]) -> Source:

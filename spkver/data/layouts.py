@@ -8,11 +8,11 @@ from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
 
-from spkver.data.audio import Source
 from spkver.data.corpus import Corpus, Utterance, gender_of, natural
 from spkver.data.kaldi import read_data_directory, read_script
 from spkver.data.manifest import read_manifest
-from spkver.errors import InputError, complain
+from spkver.data.source import Source
+from spkver.errors import InputError, complain, listed
 from spkver.language.english import DIGITS
 from spkver.language.lexicon import Lexicon
 from spkver.settings import CorpusSettings
@@ -60,11 +60,11 @@ def read_corpus(settings: CorpusSettings) -> Corpus:
 
 def _with_features(corpus: Corpus, script: Path) -> Corpus:
     """The utterances that the script lists, with their features in place of their audio."""
-    listed = read_script(script)
+    entries = read_script(script)
     utterances, origins, gaps = {}, {}, []
     for name, own in corpus.utterances.items():
-        if name in listed:
-            source, line = listed[name]
+        if name in entries:
+            source, line = entries[name]
             utterances[name] = own._replace(source=source)
             origins[name] = corpus.origin(name)._replace(audio=line.place)
         else:
@@ -73,8 +73,11 @@ def _with_features(corpus: Corpus, script: Path) -> Corpus:
 
 
 def _found(root: Path, pattern: str) -> Iterator[tuple]:
-    """Files whose path ends with the pattern, in natural order, each with its lower-case groups."""
-    paths = (f"{top}/{name}" for top, _, names in os.walk(root, followlinks=True) for name in names)
+    """Files whose path ends with the pattern, in natural order, with their lower-case groups."""
+    folders = (
+        (top.replace(os.sep, "/"), names) for top, _, names in os.walk(root, followlinks=True)
+    )
+    paths = (f"{top}/{name}" for top, names in folders for name in names)
     ending = re.compile(f"/{pattern}$")
     found = [(path, *match.groups()) for path in paths if (match := ending.search(path.lower()))]
     return iter(sorted(found, key=lambda own: natural(own[0])))
@@ -91,7 +94,9 @@ def _yoho(root: Path) -> Corpus:
         for line in Path(path).read_text("latin-1").splitlines():
             if found := re.match(r"\W*(\d+)\b.*?\b(m|f|male|female)\b", line.lower()):
                 genders[found[1]] = found[2][0]
-    return Corpus(utterances, genders, Lexicon.built_in())
+    unknown = sorted({own.speaker for own in utterances.values()} - genders.keys())
+    gaps = [f"{root}: speaker.doc gives no gender for {listed(unknown, 3)}"] if unknown else []
+    return Corpus(utterances, genders, Lexicon.built_in(), gaps=gaps)
 
 
 def _timit(root: Path) -> Corpus:

@@ -8,9 +8,9 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from spkver.data.audio import Source
 from spkver.data.corpus import Corpus, Origin, Utterance, gender_of
 from spkver.data.kaldi import located, segment
+from spkver.data.source import Source
 from spkver.errors import InputError, complain, listed
 from spkver.tables import read_text
 

@@ -1,13 +1,14 @@
 """A protocol: which utterances train, which enrol, and which claims are tried."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
 from spkver.data.corpus import Corpus
+from spkver.data.recordings import Recordings, originals
 from spkver.errors import InputError, ShortOfDataError, complain, listed
 from spkver.files import write_text
 from spkver.tables import Line, read_records, read_table
@@ -43,8 +44,7 @@ class Protocol:
     @classmethod
     def read(cls, folder: Path, corpus: Corpus) -> "Protocol":
         """The lists `enroll` and `trials`, and `background` and `cohort` where they are."""
-        enroll = _read_models(folder / "enroll", corpus)
-        cohort = _read_models(folder / "cohort", corpus) if (folder / "cohort").exists() else {}
+        enroll, cohort = _read_models(folder / "enroll", corpus), read_cohort(folder, corpus)
         trials = _read_trials(folder / "trials", enroll, corpus)
         return cls(read_background(folder, corpus), enroll, trials, cohort)
 
@@ -64,6 +64,20 @@ class Protocol:
         """The test utterances, each once."""
         return sorted({trial.utterance for trial in self.trials})
 
+    @property
+    def evaluated(self) -> list[str]:
+        return [*utterances_of(self.enroll), *self.tests]
+
+    @cached_property
+    def utterances(self) -> list[str]:
+        """All that it uses, each once."""
+        enrolled = utterances_of(self.enroll) + utterances_of(self.cohort)
+        return list(dict.fromkeys([*self.background, *enrolled, *self.tests]))
+
+    @cached_property
+    def prompted(self) -> bool:
+        return any(trial.prompt for trial in self.trials)
+
     def enrolling_with(self, count: int | None) -> "Protocol":
         """Keep each client model's first `count` utterances."""
         for model, own in self.enroll.items():
@@ -74,32 +88,44 @@ class Protocol:
 
     def leaks(self, corpus: Corpus) -> Iterator[Leak]:
         """Where the lists would train or normalise on what they evaluate."""
+        if not self.trials:
+            return
         known = corpus.utterances
-        enrolled = {
-            model: {known[name].source for name in own} for model, own in self.enroll.items()
-        }
+        files = originals(known[name].source.path for name in self.utterances)
+
+        def recordings(names: list[str]) -> Recordings:
+            return Recordings((known[name].source for name in names), files)
+
+        enrolled = {model: recordings(names) for model, names in self.enroll.items()}
         for model, name, *_ in self.trials:
             if known[name].source in enrolled[model]:
                 cause = "models are tested on their own enrolment utterances"
                 yield Leak("trials", model, name, cause, name)
-        evaluated = [*utterances_of(self.enroll), *self.tests]
-        sources = {known[name].source for name in evaluated}
+        evaluated = recordings(self.evaluated)
         for file, models in (("background", {"": self.background}), ("cohort", self.cohort)):
-            holds, speakers = f"the {file} list holds evaluation", corpus.by_speaker(evaluated)
+            holds, speakers = f"the {file} list holds evaluation", corpus.by_speaker(self.evaluated)
             for model, name in ((model, name) for model, own in models.items() for name in own):
-                if known[name].source in sources:
+                if known[name].source in evaluated:
                     yield Leak(file, model, name, f"{holds} utterances", name)
                 if speakers.pop(known[name].speaker, None):  # each speaker once
                     yield Leak(file, model, name, f"{holds} speakers", known[name].speaker)
 
     def check_disjoint(self, corpus: Corpus) -> None:
-        """Refuse lists that leak."""
+        """Refuse lists that leak, or that may: a speaker who is not named could be anyone."""
         culprits = defaultdict(set)
         for leak in self.leaks(corpus):
             culprits[leak.cause].add(leak.culprit)
+        claimed = {trial.utterance for trial in self.trials if trial.target}
+        for name in self.utterances if self.trials else ():
+            if not corpus.utterances[name].speaker and name not in claimed:
+                culprits["utt2spk lacks speakers, so a leak cannot be ruled out"].add(name)
         for cause, found in culprits.items():
-            fix = "protocol.allow_overlap=true permits it"
-            complain(InputError(f"{cause}: {listed(sorted(found), 3)}; {fix}"))
+            complain(leak_error(cause, found))
+
+
+def leak_error(cause: str, culprits: Iterable[str]) -> InputError:
+    names = listed(sorted(culprits), 3)
+    return InputError(f"{cause}: {names}; protocol.allow_overlap=true permits it")
 
 
 def utterances_of(models: Models) -> list[str]:
@@ -113,6 +139,10 @@ def read_background(folder: Path, corpus: Corpus) -> list[str]:
         if line.rest:
             complain(line.error("expected one utterance"))
     return [name for name, line in lines.items() if _known(line, [name], corpus)]
+
+
+def read_cohort(folder: Path, corpus: Corpus) -> Models:
+    return _read_models(folder / "cohort", corpus) if (folder / "cohort").exists() else {}
 
 
 def _known(line: Line, utterances: list[str], corpus: Corpus) -> list[str]:
@@ -136,6 +166,7 @@ def _read_models(path: Path, corpus: Corpus) -> Models:
 def _read_trials(path: Path, enroll: Models, corpus: Corpus) -> list[Trial]:
     trials = []
     labels: dict[tuple[str, str], bool] = {}
+    numbers: dict[Trial, int] = {}
     for line in read_records(path):
         name, label, *prompt = [*line.fields, "", ""]
         target = label.lower() == "target"
@@ -146,7 +177,9 @@ def _read_trials(path: Path, enroll: Models, corpus: Corpus) -> list[Trial]:
         elif labels.setdefault((line.key, name), target) != target:
             complain(line.error("an earlier line gives this trial the other label"))
         elif _known(line, [name], corpus):
-            trials.append(Trial(line.key, name, target, " ".join(prompt).strip()))
+            trials.append(trial := Trial(line.key, name, target, " ".join(prompt).strip()))
+            if (first := numbers.setdefault(trial, line.number)) != line.number:
+                complain(line.error(f"this trial is repeated from line {first}"))
     if len(set(labels.values())) < 2:
         complain(InputError(f"{path}: error rates need both target and nontarget trials"))
     return trials

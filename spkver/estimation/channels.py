@@ -17,6 +17,7 @@ from spkver.recognition.phrases import Batch
 from spkver.storage import storable
 
 _POWER_ITERATIONS = 2
+_RESOLUTION = 1e-5  # of a variance from float32 sums, as a share of the mean square
 _RIDGE = 100.0  # frames, which keep a rare Gaussian from moving with the channel
 
 
@@ -72,7 +73,8 @@ def centred(model: ChannelHmm, statistics: Statistics) -> ChannelHmm:
     centres, squares = (
         (own + own.sum((1, 2), True) / counts.sum()) / (counts + 1) for own in moments
     )
-    return model.replace(centres=centres, scales=(squares - centres**2).clamp(min=1e-12).rsqrt())
+    least = 1e-12 + _RESOLUTION * squares  # a feature that never moves has only rounding to show
+    return model.replace(centres=centres, scales=(squares - centres**2).maximum(least).rsqrt())
 
 
 def train_channels(phrases: Offsets, speakers: Tensor, rank: int, tau: float, seed: int) -> Tensor:

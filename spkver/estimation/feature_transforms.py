@@ -90,7 +90,7 @@ def transform_covariances(
 
     matrices = plan.solved(solve, identity(products[..., 1:]))
     means = models.means.clone()
-    for index, own in enumerate(matrices[..., 1:].float().unbind(1)):
+    for index, own in enumerate(matrices[..., 1:].to(means).unbind(1)):
         means[:, plan.classes == index] = models.means[:, plan.classes == index] @ own.mT
     return _transformed(models.replace(means=means), matrices, plan)
 
@@ -101,7 +101,8 @@ def _pooled(products: Tensor, plan: Plan, share: Share) -> Tensor:
 
 
 def _transformed(models: Hmm, matrices: Tensor, plan: Plan) -> TransformedHmm:
-    return TransformedHmm(**models.state_dict(), matrices=matrices, classes=plan.classes[None])
+    model = TransformedHmm(**models.state_dict(), matrices=matrices, classes=plan.classes[None])
+    return model.to(models.means.dtype)
 
 
 def _maximised(quadratic: Tensor, linear: Tensor, frames: Tensor, free: Tensor) -> Tensor:

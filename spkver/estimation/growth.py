@@ -41,7 +41,9 @@ def split(model: Hmm, gaussians: int, frames_per_gaussian: float, seed: int) -> 
 
     The halves part along a random diagonal: along a fixed one, their own halves would coincide.
     """
-    extra = gaussians - model.means.shape[2]
+    sizes, allowed = model.sizes, model.occupancy[0] // frames_per_gaussian
+    width = max(model.means.shape[2], min(gaussians, int(allowed.max())))
+    extra = width - model.means.shape[2]
     log_weights = pad(model.log_weights[0], (0, extra), value=-inf)
     means, variances = (
         torch.cat([own[0], own[0, :, :1].expand(-1, extra, -1)], 1)
@@ -49,10 +51,9 @@ def split(model: Hmm, gaussians: int, frames_per_gaussian: float, seed: int) -> 
     )
     generator = torch.Generator().manual_seed(seed * 8192 + gaussians)
     signs = torch.randint(2, means.shape, generator=generator, device="cpu").to(means) * 2 - 1
-    sizes, allowed = model.sizes, model.occupancy[0] // frames_per_gaussian
     states = torch.arange(len(means), device=means.device)
     deviations = _SPLIT_DEVIATIONS if len(means) > 1 else _UBM_SPLIT_DEVIATIONS
-    for slot in range(int(sizes.min()), gaussians):
+    for slot in range(int(sizes.min()), width):
         grows, heaviest = (sizes <= slot) & (slot < allowed), (states, log_weights.argmax(1))
         step = deviations * variances[heaviest].sqrt() * signs[:, slot] * grows[:, None]
         log_weights[heaviest] -= log(2) * grows

@@ -15,7 +15,7 @@ from spkver.models.mllr import Mllr
 from spkver.settings.methods import TRANSFORMS, AdaptationSettings
 
 _RIDGE = {torch.float32: 1e-5, torch.float64: 1e-7}  # keeps untouched directions at the identity
-_STEADY_PRIOR = 100.0  # frames, which condition the equations well enough for float32
+_FLOAT32_PRIOR = 100.0  # frames, which condition the equations well enough for float32
 _SEEN = 0.5  # frames that make a Gaussian count as observed
 
 
@@ -104,7 +104,7 @@ def scale_variances(models: Hmm, statistics: Statistics, plan: Plan, prior_frame
         return (share.of(scatter).sum(1) + prior_frames) / (share.of(counts).sum(1) + prior_frames)
 
     scales = plan.solved(solve, scatter.new_ones(scatter.shape[3])).clamp(min=0.01)
-    return models.replace(variances=models.variances * scales.float()[:, plan.classes])
+    return models.replace(variances=models.variances * scales.to(models.variances)[:, plan.classes])
 
 
 def identity(like: Tensor) -> Tensor:
@@ -132,7 +132,7 @@ def _change(background: Hmm, statistics: Statistics, share: Share, prior_frames:
     spread = (prior @ (variances + (means - centre) ** 2)).sqrt()
     inputs = pad((means - centre) / spread, (1, 0), value=1)
 
-    kind = torch.float32 if prior_frames >= _STEADY_PRIOR else torch.float64
+    kind = torch.float32 if prior_frames >= _FLOAT32_PRIOR else torch.float64
     weights = (counts + prior_frames * prior).to(kind)[:, None] / variances.T.contiguous().to(kind)
     normal = weighted_products(weights, inputs.to(kind))
     distances = torch.addcmul(share.of(statistics.sums), counts[..., None], means, value=-1)

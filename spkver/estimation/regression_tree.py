@@ -8,7 +8,6 @@ from torch import Tensor
 
 from spkver.models.hmm import Hmm
 
-_GAUSSIANS_PER_DIM = 3  # a leaf splits only if it has more than this many
 _TWO_MEANS_ROUNDS = 20
 
 
@@ -26,7 +25,7 @@ class RegressionTree:
     @property
     def classes(self) -> Tensor:
         """Each Gaussian's place among the leaves, [pdfs, mixtures]."""
-        return torch.searchsorted(self.nodes.new_tensor(self.leaves), self.nodes)
+        return torch.searchsorted(self.nodes.new_tensor(self.leaves), self.nodes.contiguous())
 
     def members(self) -> Tensor:
         """Which Gaussians lie under each node, [nodes, pdfs * mixtures]."""
@@ -47,16 +46,20 @@ class RegressionTree:
         return nearest[:, self.leaves]
 
 
-def build_tree(model: Hmm, classes: int, apart: Sequence[int] = ()) -> RegressionTree:
+def build_tree(
+    model: Hmm, classes: int, apart: Sequence[int] = (), gaussians_per_dim: int = 0
+) -> RegressionTree:
     """Split the most scattered leaf until there are `classes`, or none is large enough.
 
-    The first split sets the pdfs `apart` from the rest, if any are given.
+    A leaf splits only if it has more than `gaussians_per_dim` for each dimension. The first split
+    sets the pdfs `apart` from the rest, if any are given.
     """
     weights = model.gaussian_occupancy.double().flatten().cpu()
     means, variances = (p[0].double().flatten(0, 1).cpu() for p in (model.means, model.variances))
     points = means / (weights @ variances / weights.sum()).sqrt()
     parents, nodes = [-1], weights.new_zeros(len(weights), dtype=torch.long)
-    scatters = {0: _scatter(points, weights)}
+    too_few = gaussians_per_dim * points.shape[1]
+    scatters = {0: _scatter(points, weights, too_few)}
 
     while len(parents) < 2 * classes - 1:
         leaf = max(scatters, key=scatters.__getitem__)
@@ -71,7 +74,7 @@ def build_tree(model: Hmm, classes: int, apart: Sequence[int] = ()) -> Regressio
         nodes[inside] = len(parents) + side.flatten().long()
         del scatters[leaf]
         for child in (len(parents), len(parents) + 1):
-            scatters[child] = _scatter(points[nodes == child], weights[nodes == child])
+            scatters[child] = _scatter(points[nodes == child], weights[nodes == child], too_few)
         parents += [leaf, leaf]
     return RegressionTree(
         tuple(parents), nodes.view_as(model.log_weights[0]).to(model.means.device)
@@ -82,9 +85,9 @@ def _centre(points: Tensor, weights: Tensor) -> Tensor:
     return weights @ points / weights.sum()
 
 
-def _scatter(points: Tensor, weights: Tensor) -> float:
+def _scatter(points: Tensor, weights: Tensor, too_few: int) -> float:
     """Weighted squared distance from the centre; 0 for a leaf that may not split."""
-    if (weights > 0).sum() <= _GAUSSIANS_PER_DIM * points.shape[1]:
+    if (weights > 0).sum() <= too_few:
         return 0.0
     scatter = float(weights @ (points - _centre(points, weights)).square().sum(1))
     return scatter if scatter > 1e-9 * weights.sum() else 0.0

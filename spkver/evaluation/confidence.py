@@ -1,6 +1,7 @@
 """How sure an error rate is, by resampling speakers: trials that share one are not independent."""
 
 from collections.abc import Callable, Sequence
+from math import sqrt
 from typing import NamedTuple
 
 import torch
@@ -11,6 +12,7 @@ from spkver.batching import slices
 from spkver.evaluation.metrics import Roc
 
 REPLICATES = 500
+_FEW_TRIALS, _FEW_SPEAKERS = 30, 3
 
 
 class Key(NamedTuple):
@@ -38,8 +40,16 @@ class Difference(NamedTuple):
 def interval(
     scores: Tensor, key: Key, rate: Callable[[Roc], Tensor] = Roc.equal_error_rate
 ) -> tuple[float, float]:
-    """The 95% interval of a rate, in percent."""
-    return _middle(rate(_resampled(scores, key)))
+    """The 95% interval of a rate, in percent.
+
+    Resampling shows only errors that were seen. So with few trials or speakers, or with no spread,
+    the interval also covers Wilson's for that many observations.
+    """
+    low, high = _middle(rate(_resampled(scores, key)))
+    if _scarce(key) or not low < high:
+        least, most = _wilson(float(rate(Roc.of(scores, key.targets))), _observations(key))
+        return min(least, low), max(most, high)
+    return low, high
 
 
 def compare(scores: Tensor, others: Tensor, key: Key) -> Difference:
@@ -48,8 +58,36 @@ def compare(scores: Tensor, others: Tensor, key: Key) -> Difference:
     gaps = _resampled(scores, key).equal_error_rate() - _resampled(others, key).equal_error_rate()
     gaps = gaps[gaps.isfinite()]
     rarer = min(int((gaps <= 0).sum()), int((gaps >= 0).sum()))
-    p_value = min(1, 2 * (rarer + 1) / (len(gaps) + 1))
-    return Difference(100 * float(first - second), *_middle(gaps), p_value)
+    least_p = 2.0 ** (1 - _claimed_speakers(key))  # a sign test's, if all speakers agree
+    p_value = min(1, max(least_p, 2 * (rarer + 1) / (len(gaps) + 1)))
+    points, (low, high) = 100 * float(first - second), _middle(gaps)
+    if _scarce(key):
+        one, other = (_wilson(float(rate), _observations(key)) for rate in (first, second))
+        low, high = min(one[0] - other[1], low), max(one[1] - other[0], high)
+    return Difference(points, low, high, p_value)
+
+
+def _claimed_speakers(key: Key) -> int:
+    return len(key.speakers[key.targets, 0].unique())
+
+
+def _observations(key: Key) -> int:
+    """The trials of the rarer kind; or the speakers, if they are too few to resample."""
+    trials, speakers = int(key.targets.long().bincount().min()), _claimed_speakers(key)
+    return min(trials, speakers) if speakers < _FEW_SPEAKERS else trials
+
+
+def _scarce(key: Key) -> bool:
+    return _observations(key) < _FEW_TRIALS
+
+
+def _wilson(share: float, count: int) -> tuple[float, float]:
+    """The score interval of a share of `count` observations, in percent."""
+    prior = 1.96**2 / count
+    centre, radius = share + prior / 2, sqrt(prior * (share * (1 - share) + prior / 4))
+    return max(0, 100 * (centre - radius) / (1 + prior)), min(
+        100, 100 * (centre + radius) / (1 + prior)
+    )
 
 
 def _middle(rates: Tensor) -> tuple[float, float]:

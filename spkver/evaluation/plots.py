@@ -32,13 +32,15 @@ class Scale(NamedTuple):
     labels: Sequence[str]
 
 
-def heat_picture(panels: Sequence[Panel], rows: Scale, columns: Scale, measure: str) -> bytes:
+def heat_picture(
+    panels: Sequence[Panel], rows: Scale, columns: Scale, measure: str, footnote: str = ""
+) -> bytes:
     """Grids on one colour scale, each cell with its text."""
-    width = len(columns.labels) * max(1.1, 0.085 * max(map(len, columns.labels)))
+    width = len(columns.labels) * max(1.3, 0.085 * max(map(len, columns.labels)))
     width = max(width + 0.6 + 0.08 * max(map(len, rows.labels)), 0.085 * len(panels[0].title))
     across = max(1, min(len(panels), int(14 // width)))
     down = -(-len(panels) // across)
-    size = (across * width + 1, down * (0.6 * len(rows.labels) + 1))
+    size = (across * width + 1, down * (0.6 * len(rows.labels) + 1) + 0.4 * bool(footnote))
     figure = Figure(figsize=size, dpi=110, layout="constrained")
     values = np.array([panel.values for panel in panels])
     shades = Normalize()
@@ -56,6 +58,8 @@ def heat_picture(panels: Sequence[Panel], rows: Scale, columns: Scale, measure: 
         axes.tick_params(length=0)
         axes.set_title(panel.title, fontsize=10, parse_math=False)
     figure.colorbar(image, ax=figure.axes, label=measure, aspect=6 * size[1], pad=0.02)
+    if footnote:
+        figure.supxlabel(footnote, fontsize=9)
     return png(figure)
 
 

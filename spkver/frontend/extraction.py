@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from fractions import Fraction
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import torch
@@ -11,12 +11,10 @@ from torch import Tensor, nn
 from torchaudio.transforms import Resample
 
 from spkver.batching import budget, padded_batches
+from spkver.data.audio import Recording
 from spkver.errors import InputError
-from spkver.frontend.padding import unpadded
+from spkver.frontend.padding import Padded, unpadded
 from spkver.frontend.silence import audible
-
-if TYPE_CHECKING:  # models must work where soundfile is not installed
-    from spkver.data.audio import Recording
 
 Frontend = Any
 """An `nn.Module` from waveforms [batch, samples] and their lengths to features and theirs.
@@ -27,9 +25,15 @@ It has a `sample_rate`, and a `shift` in samples from one frame to the next.
 
 @torch.no_grad()
 def extract(
-    frontend: Frontend, recordings: Sequence["Recording"], device: torch.device
+    frontend: Frontend,
+    recordings: Sequence[Recording],
+    device: torch.device,
+    keep_on: torch.device | None = None,
 ) -> list[Tensor]:
-    """Each recording's [frames, dim], by a front-end on `device`. A silent one has no frames."""
+    """Each recording's [frames, dim], by a front-end on `device`. A silent one has no frames.
+
+    Each batch moves to the device that it is to be kept on before the next is made.
+    """
     done: dict[int, Tensor] = {}
     for rate in sorted({recording.rate for recording in recordings}):
         members = [i for i, recording in enumerate(recordings) if recording.rate == rate]
@@ -40,8 +44,9 @@ def extract(
             )
         signals = [audible(recordings[i].samples, rate) for i in members]
         for batch in padded_batches([(len(s), 1) for s in signals], budget(device) // 64):
-            features = _features(frontend, [signals[i] for i in batch], rate, device)
-            done.update(zip((members[i] for i in batch), features, strict=True))
+            features, lengths = _features(frontend, [signals[i] for i in batch], rate, device)
+            phrases = unpadded(features.to(keep_on or device), lengths)
+            done.update(zip((members[i] for i in batch), phrases, strict=True))
     return [done[i] for i in range(len(recordings))]
 
 
@@ -49,24 +54,28 @@ def resampled(waveforms: Tensor, lengths: Tensor, old: int, new: int) -> tuple[T
     """From one sample rate to another."""
     ratio = Fraction(new, old).limit_denominator(1000)
     lengths = -(-lengths * ratio.numerator // ratio.denominator)
-    return _resampler(ratio, waveforms.device)(waveforms), lengths
+    if ratio == 1:
+        return waveforms, lengths
+    # cuDNN may run a float32 convolution in TF32, whose rounding is noise only 66 dB down.
+    dtype = torch.float32 if waveforms.device.type == "cpu" else torch.float64
+    return _resampler(ratio, waveforms.device, dtype)(waveforms.to(dtype)).float(), lengths
 
 
 def _features(
     frontend: Frontend, signals: list[np.ndarray], rate: int, device: torch.device
-) -> list[Tensor]:
+) -> Padded:
     padded = np.zeros((len(signals), max(1, *map(len, signals))), np.float32)
     for row, signal in zip(padded, signals, strict=True):
         row[: len(signal)] = signal
     lengths = torch.tensor([len(signal) for signal in signals], device=device)
     waveforms = torch.from_numpy(padded).to(device)
-    return unpadded(*frontend(*resampled(waveforms, lengths, rate, frontend.sample_rate)))
+    return frontend(*resampled(waveforms, lengths, rate, frontend.sample_rate))
 
 
 @lru_cache(maxsize=8)
-def _resampler(ratio: Fraction, device: torch.device) -> nn.Module:
+def _resampler(ratio: Fraction, device: torch.device, dtype: torch.dtype) -> nn.Module:
     with torch.device("cpu"):
         resampler = Resample(
             ratio.denominator, ratio.numerator, "sinc_interp_kaiser", 32, rolloff=0.97, beta=8.0
         )
-    return resampler.to(device)
+    return resampler.to(device, dtype)

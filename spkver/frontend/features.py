@@ -14,7 +14,7 @@ from spkver import storage
 
 @dataclass(frozen=True)
 class Features:
-    """Each phrase is a stretch of a shard: frames [frames, dim], or a file that stores them."""
+    """Each phrase is a stretch of a shard: frames [frames, dim], or a checked file of them."""
 
     shards: Sequence[Tensor | Path]
     places: np.ndarray  # [phrases, 3]: shard, first frame, frames
@@ -62,4 +62,4 @@ class Features:
 
     def _opened(self, index: int) -> Tensor:
         shard = self.shards[index]
-        return storage.load(shard)["frames"] if isinstance(shard, Path) else shard
+        return storage.load(shard, check=False)["frames"] if isinstance(shard, Path) else shard

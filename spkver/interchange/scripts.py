@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from spkver.data.audio import Source
 from spkver.data.htk import stem_for
+from spkver.data.source import Source
 from spkver.errors import InputError
 from spkver.files import write_text
 from spkver.interchange.binary import opened

@@ -1,22 +1,24 @@
 """The hot loops. Each runs on its operands' device: Numba on the CPU, Triton on CUDA.
 
-`reference` holds the same functions in plain torch: the oracle, and the path for other devices.
-All but `viterbi` are differentiable.
+`reference` holds the same functions in plain torch: the oracle, and the path for other devices
+and for float64. All but `viterbi` are differentiable.
 """
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import cache
 from importlib import import_module
-from importlib.util import find_spec
-from types import ModuleType
 
 import torch
 from torch import Tensor
 
+from spkver.errors import InputError
 from spkver.kernels import gradients, reference
+from spkver.kernels.checks import check_below, check_cells, check_mixtures, check_trellis
 from spkver.kernels.operands import (
     Alignment,
+    Backend,
     Band,
     Gaussians,
     Graphs,
@@ -25,6 +27,7 @@ from spkver.kernels.operands import (
     Runs,
     Trellis,
 )
+from spkver.kernels.vetting import Vetted
 
 __all__ = [
     "Alignment",
@@ -35,7 +38,7 @@ __all__ = [
     "Posteriors",
     "Runs",
     "Trellis",
-    "dense_log_likelihoods",
+    "dense_runs",
     "expectations",
     "forward",
     "forward_backward",
@@ -53,10 +56,16 @@ _DENSE_RUN = 512  # frames; short enough to share one pdf's work among threads
 _tuned = ContextVar("tuned", default=True)
 
 
-def backend(device: torch.device) -> ModuleType:
+def backend(device: torch.device, dtype: torch.dtype = torch.float32) -> Backend:
     """The kernels for a device, imported on first use."""
-    tuned = device.type == "cpu" or (device.type == "cuda" and find_spec("triton"))
-    return import_module(f"spkver.kernels.{device.type}") if tuned and _tuned.get() else reference
+    return _tuned_backend(device) if dtype == torch.float32 and _tuned.get() else reference
+
+
+@cache
+def _tuned_backend(device: torch.device) -> Backend:
+    if device.type == "cuda":
+        return Vetted(device)
+    return import_module("spkver.kernels.cpu") if device.type == "cpu" else reference
 
 
 @contextmanager
@@ -71,14 +80,16 @@ def uncompiled() -> Iterator[None]:
 
 def log_likelihoods(gaussians: Gaussians, features: Tensor, runs: Runs) -> Tensor:
     """Mixture log-likelihoods [cells] of the chosen runs of `features` [frames, dim]."""
+    kernels, features = _for_mixtures(gaussians, features, runs)
     if _tracked(features, *gaussians):
-        return gradients.log_likelihoods(backend(features.device), gaussians, features, runs)
-    return backend(features.device).log_likelihoods(gaussians, features, runs)
+        return gradients.log_likelihoods(kernels, gaussians, features, runs)
+    return kernels.log_likelihoods(gaussians, features, runs)
 
 
 def log_densities(gaussians: Gaussians, features: Tensor, runs: Runs) -> Tensor:
     """Each Gaussian's weighted density in the chosen runs: [cells, mixtures]."""
-    return _plain_backend(features, *gaussians).log_densities(gaussians, features, runs)
+    kernels, features = _for_mixtures(gaussians, features, runs, differentiable=False)
+    return kernels.log_densities(gaussians, features, runs)
 
 
 def expectations(
@@ -88,33 +99,37 @@ def expectations(
 
     The cells of a frame are added by their `weights` [cells], which gives [frames, values].
     """
-    kernels = _plain_backend(features, *gaussians)
+    kernels, features = _for_mixtures(gaussians, features, runs, differentiable=False)
+    check_cells(runs, weights)
     return gradients.expectations(kernels, gaussians, features, runs, weights, table)
 
 
 def shortlist(gaussians: Gaussians, features: Tensor, size: int) -> tuple[Tensor, Tensor]:
     """One mixture's best Gaussians in each frame: log densities and indices, [frames, size]."""
-    size = min(size, gaussians.means.shape[2])
-    return _plain_backend(features, *gaussians).shortlist(gaussians, features, size)
+    kernels, features = _for_mixtures(gaussians, features, differentiable=False)
+    if size < 1:
+        raise InputError("a shortlist needs at least one Gaussian")
+    return kernels.shortlist(gaussians, features, min(size, gaussians.means.shape[2]))
 
 
 def shortlisted(gaussians: Gaussians, features: Tensor, runs: Runs, chosen: Tensor) -> Tensor:
     """Log-likelihoods [cells] from only the Gaussians `chosen` [frames, size] for each frame."""
-    return _plain_backend(features, *gaussians).shortlisted(gaussians, features, runs, chosen)
+    kernels, features = _for_mixtures(gaussians, features, runs, differentiable=False)
+    if chosen.ndim != 2 or len(chosen) != len(features):
+        raise InputError(f"expected a shortlist for each of {len(features)} frames")
+    check_below(Gaussians=(chosen, gaussians.means.shape[2]))
+    return kernels.shortlisted(gaussians, features, runs, chosen)
 
 
-def dense_log_likelihoods(gaussians: Gaussians, features: Tensor) -> Tensor:
-    """Every mixture on every frame: [speakers, frames, pdfs]."""
-    speakers, pdfs = gaussians.means.shape[:2]
-    frames, device = len(features), features.device
+def dense_runs(speakers: int, pdfs: int, frames: int, device: torch.device) -> Runs:
+    """Every mixture on every frame. The cells are [speakers, pdfs, frames]."""
     first = torch.arange(0, frames, _DENSE_RUN, device=device)
-    runs = Runs.of(
+    return Runs.of(
         torch.arange(speakers, device=device)[:, None, None],
         torch.arange(pdfs, device=device)[:, None],
         first,
         (frames - first).clamp(max=_DENSE_RUN),
     )
-    return log_likelihoods(gaussians, features, runs).view(speakers, pdfs, frames).transpose(1, 2)
 
 
 def moments(
@@ -130,29 +145,32 @@ def moments(
 
     `emissions` [cells] is what `log_likelihoods` returned for these runs.
     """
-    operands = (gaussians, features, runs, emissions, occupancies, speakers, squares)
+    kernels, features = _for_mixtures(gaussians, features, runs)
+    check_cells(runs, emissions, occupancies)
+    check_below(speakers=(runs.speakers, speakers))
+    cells = emissions.to(features), occupancies.to(features)
+    operands = (gaussians, features, runs, *cells, speakers, squares)
     if _tracked(features, occupancies, *gaussians):
-        return gradients.moments(backend(features.device), *operands)
-    return backend(features.device).moments(*operands)
+        return gradients.moments(kernels, *operands)
+    return kernels.moments(*operands)
 
 
 def whole_moments(
     gaussians: Gaussians, features: Tensor, runs: Runs, speakers: int, squares: bool = True
 ) -> tuple[Tensor, Moments]:
-    """`log_likelihoods`, and the `moments` of fully occupied cells: on the CPU, in one pass."""
-    kernels, ones = backend(features.device), features.new_ones(runs.cells)
-    if kernels.__name__.endswith("cpu") and not _tracked(features, *gaussians):
-        emissions = torch.empty_like(ones)
-        operands = gaussians, features, runs, emissions, ones, speakers, squares
-        return emissions, kernels.moments(*operands, known=False)
-    emissions = log_likelihoods(gaussians, features, runs)
+    """`log_likelihoods` and the `moments` of fully occupied cells, in one pass if possible."""
+    kernels, features = _for_mixtures(gaussians, features, runs, differentiable=False)
+    if hasattr(kernels, "whole_moments"):
+        check_below(speakers=(runs.speakers, speakers))
+        return kernels.whole_moments(gaussians, features, runs, speakers, squares)
+    emissions, ones = log_likelihoods(gaussians, features, runs), features.new_ones(runs.cells)
     return emissions, moments(gaussians, features, runs, emissions, ones, speakers, squares)
 
 
 def forward(trellis: Trellis, best: bool = False) -> Tensor:
     """Log-probability [batch] of all paths together, or of the `best` one; float64."""
     if not _tracked(*_scores(trellis)):
-        return backend(trellis.emissions.device).forward(trellis, best)
+        return _for_trellis(trellis).forward(trellis, best)
     if not best:
         return forward_backward(trellis).log_total
     log_best, path, _ = viterbi(trellis)
@@ -163,14 +181,14 @@ def forward(trellis: Trellis, best: bool = False) -> Tensor:
 def forward_backward(trellis: Trellis) -> Posteriors:
     """How often each cell and each self-loop is used, over all paths."""
     if _tracked(*_scores(trellis)):
-        return gradients.forward_backward(backend(trellis.emissions.device), trellis)
-    return backend(trellis.emissions.device).forward_backward(trellis)
+        return gradients.forward_backward(_for_trellis(trellis), trellis)
+    return _for_trellis(trellis).forward_backward(trellis)
 
 
 @torch.no_grad()
 def viterbi(trellis: Trellis, beam: float = 0.0) -> Alignment:
     """The best path, and the band of paths that score within `beam` of it."""
-    return backend(trellis.emissions.device).viterbi(trellis, beam)
+    return _for_trellis(trellis).viterbi(trellis, beam)
 
 
 def _tracked(*tensors: Tensor) -> bool:
@@ -181,6 +199,20 @@ def _scores(trellis: Trellis) -> tuple[Tensor, ...]:
     return trellis.emissions, trellis.log_stay, trellis.log_leave
 
 
-def _plain_backend(features: Tensor, *parameters: Tensor) -> ModuleType:
-    """For a kernel with no gradient of its own: plain torch, if one is wanted."""
-    return reference if _tracked(features, *parameters) else backend(features.device)
+def _for_trellis(trellis: Trellis) -> Backend:
+    check_trellis(trellis)
+    return backend(trellis.emissions.device, trellis.emissions.dtype)
+
+
+def _for_mixtures(
+    gaussians: Gaussians, features: Tensor, runs: Runs | None = None, differentiable: bool = True
+) -> tuple[Backend, Tensor]:
+    """The kernels for checked operands, and the features in the Gaussians' precision.
+
+    A tuned kernel that is not `differentiable` gives way to plain torch if a gradient is wanted.
+    """
+    features = features.to(gaussians.means.dtype)
+    check_mixtures(gaussians, features, runs)
+    if not differentiable and _tracked(features, *gaussians):
+        return reference, features
+    return backend(features.device, features.dtype), features

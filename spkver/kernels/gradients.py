@@ -1,6 +1,5 @@
 """The kernels under autograd. Each takes the `backend` whose kernels do the work."""
 
-from types import ModuleType
 from typing import Any
 
 import torch
@@ -11,19 +10,17 @@ from torch.nn.functional import embedding_bag, pad
 
 from spkver.batching import budget, slices, spans, starts_of
 from spkver.kernels import reference
-from spkver.kernels.operands import Gaussians, Moments, Posteriors, Runs, Trellis
+from spkver.kernels.operands import Backend, Gaussians, Moments, Posteriors, Runs, Trellis
 
 _NUDGE = 0.03  # in log-likelihood: curvature and float32's rounding then each cost about 1e-4
 
 
-def log_likelihoods(
-    backend: ModuleType, gaussians: Gaussians, features: Tensor, runs: Runs
-) -> Tensor:
+def log_likelihoods(backend: Backend, gaussians: Gaussians, features: Tensor, runs: Runs) -> Tensor:
     return _LogLikelihoods.apply(backend, runs, features, *gaussians)
 
 
 def moments(
-    backend: ModuleType,
+    backend: Backend,
     gaussians: Gaussians,
     features: Tensor,
     runs: Runs,
@@ -36,7 +33,7 @@ def moments(
     return Moments(*_Moments.apply(constants, features, occupancies, *gaussians))
 
 
-def forward_backward(backend: ModuleType, trellis: Trellis) -> Posteriors:
+def forward_backward(backend: Backend, trellis: Trellis) -> Posteriors:
     """Each state gets cells of its own, because their sum tells how often it is left."""
     start, stop = trellis.band
     cells = spans((trellis.offsets + start).flatten(), (stop - start).flatten())
@@ -64,7 +61,7 @@ def path_terms(trellis: Trellis, path: Tensor) -> Tensor:
 
 
 def expectations(
-    backend: ModuleType,
+    backend: Backend,
     gaussians: Gaussians,
     features: Tensor,
     runs: Runs,
@@ -88,9 +85,7 @@ class _LogLikelihoods(Function):
     """With the incoming gradient for occupancies, the moments are the parameters' gradient."""
 
     @staticmethod
-    def forward(
-        ctx: Any, backend: ModuleType, runs: Runs, features: Tensor, *parts: Tensor
-    ) -> Tensor:
+    def forward(ctx: Any, backend: Backend, runs: Runs, features: Tensor, *parts: Tensor) -> Tensor:
         emissions = backend.log_likelihoods(Gaussians(*parts), features, runs)
         ctx.backend, ctx.runs = backend, runs._replace(speakers=runs.speakers % len(parts[0]))
         ctx.save_for_backward(emissions, features, *parts)
@@ -158,7 +153,7 @@ class _ForwardBackward(Function):
     """
 
     @staticmethod
-    def forward(ctx: Any, backend: ModuleType, trellis: Trellis, *scores: Tensor) -> tuple:
+    def forward(ctx: Any, backend: Backend, trellis: Trellis, *scores: Tensor) -> tuple:
         emissions, log_stay, log_leave = (own.detach() for own in scores)
         trellis = trellis._replace(emissions=emissions, log_stay=log_stay, log_leave=log_leave)
         ctx.backend, ctx.trellis = backend, trellis

@@ -4,12 +4,16 @@ Axes: `batch` is a row of a trellis (one model on one phrase), `states` a positi
 `pdfs` a mixture that states share, and `cells` a flat list of (frame, mixture) evaluations.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
+from spkver.errors import InputError
 from spkver.storage import storable
+
+Backend = Any
+"""A module, or an object, with the functions that `reference` has."""
 
 NEGLIGIBLE = 18.0
 """A posterior below `exp(-NEGLIGIBLE)` is lost in float32, so the kernels count it as zero."""
@@ -19,7 +23,7 @@ TIE = 1e-6
 
 
 class Gaussians(NamedTuple):
-    """Diagonal mixtures in float32. A `speakers` axis of size 1 is shared by all speakers."""
+    """Diagonal mixtures. A `speakers` axis of size 1 is shared by all speakers."""
 
     means: Tensor  # [speakers, pdfs, mixtures, dim]
     scales: Tensor  # [speakers, pdfs, mixtures, dim], one over the standard deviation
@@ -122,9 +126,12 @@ class Trellis(NamedTuple):
         `log_stay` [pdfs] holds the self-loop probabilities. Cells are [batch, pdfs, frames].
         """
         batch, frames, pdfs = log_likelihoods.shape
+        if log_stay.shape != (pdfs,) or (graphs.pdfs >= pdfs).any():
+            raise InputError(f"the graphs and log_stay must be of the table's {pdfs} pdfs")
+        dtype = torch.promote_types(log_likelihoods.dtype, torch.float32)
         rows = torch.arange(batch, device=lengths.device)
         stop = lengths[:, None] * (graphs.pdfs >= 0)
-        log_stay = log_stay.float()[graphs.pdfs]
+        log_stay = log_stay.to(dtype)[graphs.pdfs]
         return cls(
             graphs,
             rows,
@@ -134,8 +141,14 @@ class Trellis(NamedTuple):
             log_complement(log_stay),
             Band(torch.zeros_like(stop), stop),
             (rows[:, None] * pdfs + graphs.pdfs) * frames,
-            log_likelihoods.float().transpose(1, 2).contiguous().flatten(),
+            log_likelihoods.to(dtype).transpose(1, 2).contiguous().flatten(),
         )
+
+    def rows(self, index: slice) -> "Trellis":
+        """Some of the searches, on the same emissions."""
+        by_row = ("graph", "lengths", "log_stay", "log_leave", "offsets")
+        band = Band(self.band.start[index], self.band.stop[index])
+        return self._replace(band=band, **{name: getattr(self, name)[index] for name in by_row})
 
     def impossible(self) -> Tensor:
         """A score of -inf for each row."""

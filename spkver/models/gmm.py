@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from spkver import kernels
+from spkver.errors import InputError
 from spkver.storage import storable
 
 
@@ -17,6 +18,7 @@ class Gmm(nn.Module):
 
     A parameter whose `speakers` axis has size 1 is shared by all speakers; `means` never is.
     An unused Gaussian has `log_weights` -inf, and finite means and variances.
+    A new model is float32. After `.double()` it computes in float64, by the slower plain kernels.
     """
 
     log_weights: Tensor  # [speakers, pdfs, mixtures]
@@ -25,12 +27,20 @@ class Gmm(nn.Module):
 
     def __init__(self, log_weights: Tensor, means: Tensor, variances: Tensor) -> None:
         super().__init__()
+        shape = means.shape[1:]
+        if len(shape) != 3 or variances.shape[1:] != shape or log_weights.shape[1:] != shape[:2]:
+            raise InputError(
+                "expected log_weights [speakers, pdfs, mixtures], and means and variances with a"
+                f" last axis more; not {[*log_weights.shape]}, {[*means.shape]} and"
+                f" {[*variances.shape]}"
+            )
         self._keep(log_weights=log_weights, means=means, variances=variances)
-        self._widths: tuple = (None,)  # the variances, and what was last derived from them
 
     def forward(self, features: Tensor) -> Tensor:
         """Log-likelihoods [speakers, frames, pdfs] of `features` [frames, dim]."""
-        return kernels.dense_log_likelihoods(self.gaussians(), features.float())
+        shape = (self.speakers, self.means.shape[1], len(features))
+        runs = kernels.dense_runs(*shape, self.means.device)
+        return self.log_likelihoods(features, runs).view(shape).mT
 
     def log_likelihoods(self, features: Tensor, runs: kernels.Runs) -> Tensor:
         """Of only the chosen runs, [cells]."""
@@ -38,10 +48,8 @@ class Gmm(nn.Module):
 
     def gaussians(self) -> kernels.Gaussians:
         """The parameters as the kernels take them."""
-        if self._widths[0] is not self.variances or self.variances.requires_grad:
-            log_volumes = (self.variances.log() + log(2 * pi)).sum(3) / 2
-            self._widths = self.variances, self.variances.rsqrt(), log_volumes
-        return kernels.Gaussians(self.means, self._widths[1], self.log_weights - self._widths[2])
+        log_volumes = (self.variances.log().sum(3) + self.variances.shape[3] * log(2 * pi)) / 2
+        return kernels.Gaussians(self.means, self.variances.rsqrt(), self.log_weights - log_volumes)
 
     @property
     def speakers(self) -> int:
@@ -53,7 +61,12 @@ class Gmm(nn.Module):
         return self.log_weights[0].isfinite().sum(1)
 
     def replace(self, **parameters: Tensor) -> Self:
-        return type(self)(**{**self._tensors(), **parameters})
+        """A model with these parameters, in this one's precision. It shares the others."""
+        parameters = {**self._tensors(), **parameters}
+        model = type(self)(**parameters)
+        if self.means.dtype != model.means.dtype:
+            model._keep(self.means.dtype, **parameters)
+        return model
 
     def repeat(self, speakers: int) -> Self:
         """A one-speaker model as so many equal speakers."""
@@ -71,9 +84,14 @@ class Gmm(nn.Module):
         }
         return models[0].replace(**changed)
 
-    def _keep(self, **parameters: Tensor) -> None:
+    def _load_from_state_dict(self, *arguments: Any, **options: Any) -> None:
+        """Loading writes in place, which must not reach the models that share a parameter."""
+        self._keep(self.means.dtype, **{name: own.clone() for name, own in self._tensors().items()})
+        super()._load_from_state_dict(*arguments, **options)
+
+    def _keep(self, dtype: torch.dtype = torch.float32, **parameters: Tensor) -> None:
         for name, tensor in parameters.items():
-            self.register_buffer(name, tensor.float().contiguous())
+            self.register_buffer(name, tensor.to(dtype).contiguous())
 
     def _tensors(self) -> dict[str, Any]:
         return dict(self.named_buffers(remove_duplicate=False))

@@ -1,9 +1,14 @@
 """Phonetic HMMs for a batch of speakers."""
 
+from math import inf
 from typing import Self
 
+import torch
 from torch import Tensor
 
+from spkver import kernels
+from spkver.errors import InputError
+from spkver.kernels.checks import check_mixtures
 from spkver.models.gmm import Gmm
 from spkver.storage import storable
 
@@ -55,3 +60,23 @@ class TransformedHmm(Hmm):
     ) -> None:
         super().__init__(log_weights, means, variances, log_stay, occupancy)
         self._keep(matrices=matrices, classes=classes)
+
+    def log_likelihoods(self, features: Tensor, runs: kernels.Runs) -> Tensor:
+        check_mixtures(super().gaussians(), features := features.to(self.means.dtype), runs)
+        speakers, row = (runs.speakers % self.speakers).unique(return_inverse=True)
+        by_row = runs._replace(frames=runs.frames + row * len(features))
+        return self.log_likelihoods_by_row(features.expand(len(speakers), -1, -1), speakers, by_row)
+
+    def log_likelihoods_by_row(self, rows: Tensor, speakers: Tensor, runs: kernels.Runs) -> Tensor:
+        """Of runs of `rows` [batch, frames, dim] laid end to end, each row one of `speakers`'."""
+        gaussians, total = super().gaussians(), self.means.new_full((runs.cells,), -inf)
+        for index, matrices in enumerate(self.matrices.unbind(1)):
+            bias, linear = matrices[speakers, None, :, 0], matrices[speakers, :, 1:]
+            log_peaks = gaussians.log_peaks + matrices[..., 1:].slogdet().logabsdet[:, None, None]
+            of_class = gaussians._replace(log_peaks=log_peaks.where(self.classes == index, -inf))
+            features = torch.baddbmm(bias, rows.to(linear), linear.mT).flatten(0, 1)
+            total = total.logaddexp(kernels.log_likelihoods(of_class, features, runs))
+        return total
+
+    def gaussians(self) -> kernels.Gaussians:
+        raise InputError("a model that transforms the frames can score them, but not learn more")

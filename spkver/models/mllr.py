@@ -1,12 +1,8 @@
 """Linear transforms of a model's means."""
 
-from typing import TypeVar
-
 from torch import Tensor, nn
 
 from spkver.models.gmm import Gmm
-
-Model = TypeVar("Model", bound=Gmm)
 
 
 class Mllr(nn.Module):
@@ -20,11 +16,11 @@ class Mllr(nn.Module):
         self.register_buffer("matrices", matrices)
         self.register_buffer("classes", classes)
 
-    def forward(self, background: Model) -> Model:
+    def forward[Model: Gmm](self, background: Model) -> Model:
         """The speakers' models, from the one-speaker model that they were estimated against."""
         extended = nn.functional.pad(background.means[0].flatten(0, 1), (1, 0), value=1)
         means = extended.new_empty(len(self.matrices), len(extended), extended.shape[1] - 1)
         for index, matrices in enumerate(self.matrices.unbind(1)):
             members = (self.classes.flatten() == index).nonzero()[:, 0]
-            means.index_copy_(1, members, extended[members] @ matrices.float().mT)
+            means.index_copy_(1, members, extended[members] @ matrices.to(extended).mT)
         return background.replace(means=means.unflatten(1, self.classes.shape))

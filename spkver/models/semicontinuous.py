@@ -42,7 +42,7 @@ class SemiContinuousHmm(nn.Module):
     def forward(self, features: Tensor) -> Tensor:
         """Log-likelihoods [frames, pdfs]. The streams are independent."""
         pdfs = self.log_stay.shape[1]
-        table = features.new_empty(len(features), pdfs)
+        table = self.log_stay.new_empty(len(features), pdfs)
         for part in slices(len(features), 16 * pdfs, budget(features.device)):
             sums, log_scales = zip(*self._by_stream(features[part]), strict=True)
             table[part] = torch.stack(sums).prod(0).log() + torch.stack(log_scales).sum(0)[:, None]

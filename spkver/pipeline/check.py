@@ -115,10 +115,8 @@ def _protocol(folder: Path, corpus: Corpus, lexicon: Lexicon | None) -> Iterator
     seen: Counter = Counter()
     for model, name, target, prompt in protocol.trials:
         where = lines("trials")[model, name][seen[model, name]]
-        seen.update([(model, name), (model, name, prompt)])
+        seen[model, name] += 1
         speaker = corpus.utterances[name].speaker
-        if seen[model, name, prompt] > 1:
-            yield f"{where}: this trial is repeated"
         if speaker and owners[model] and target != (speaker in owners[model]):
             enrolled = " and ".join(owners[model])
             yield f"{where}: wrong label; {speaker} speaks, and {model} is a model of {enrolled}"

@@ -2,6 +2,7 @@
 
 import json
 import platform
+from collections.abc import Collection
 from dataclasses import asdict, replace
 from functools import cache
 from importlib.metadata import version
@@ -13,29 +14,37 @@ import spkver
 from spkver.errors import InputError
 from spkver.evaluation.confidence import Key, interval
 from spkver.evaluation.metrics import Roc, summary
-from spkver.files import FAILURE, write_bytes, write_json
+from spkver.files import FAILURE, RUN_FILES, discard_aside, set_aside, write_bytes, write_json
 from spkver.pipeline.breakdown import breakdowns
 from spkver.pipeline.experiment import Experiment
+from spkver.pipeline.task import Task
 from spkver.pipeline.workspace import workspace
 from spkver.scoring.trials import REJECTED, WRONG_TEXT
 from spkver.settings import FUSED, CacheSettings, Settings
+from spkver.settings.effects import ignored_settings
 
 
-def evaluate(settings: Settings) -> dict[str, Any]:
-    """Write scores, their key, plots and `results.json` to `out`; return the last."""
+def evaluate(
+    settings: Settings, given: Collection[str] = (), swept: Collection[str] = ()
+) -> dict[str, Any]:
+    """Write scores, their key, plots and `results.json` to `out`; return the last.
+
+    A setting that was changed, or is named as `given`, must have an effect. In a loop over some
+    settings, name those as `swept`: what only other values of them read is then let pass.
+    """
     start, out = perf_counter(), Path(settings.out)
+    set_aside(out / name for name in RUN_FILES)
+    task = Task.read(settings)
+    ignored = ignored_settings(settings, "evaluate", given, swept, task.protocol.prompted)
     settings = settings if settings.system in FUSED else settings.members()[0]
-    with workspace(settings) as space:
+    listeners = [settings.listener()] if settings.text.checked(task.protocol.prompted) else []
+    with workspace(settings, task) as space:
         out.mkdir(parents=True, exist_ok=True)
-        inputs = (
-            space,
-            replace(settings, out="", cache=CacheSettings()),
-            space.network_versions(settings),
-        )
+        networks = space.network_versions(*settings.members(), *listeners)
+        inputs = (space, replace(settings, out="", cache=CacheSettings()), networks)
         figures, files = space.cache.fetch(
             "results", inputs, lambda: _outcome(Experiment(space, settings))
         )
-    (out / "results.json").unlink(missing_ok=True)  # it marks a folder whose files belong together
     for name, content in files.items():
         write_bytes(out / name, content)
     seconds = {**space.cache.seconds, "total": perf_counter() - start}
@@ -44,10 +53,12 @@ def evaluate(settings: Settings) -> dict[str, Any]:
         "seconds": {stage: round(own, 3) for stage, own in seconds.items()},
         "device": str(space.cache.device),
         "config": asdict(settings),
+        "ignored_settings": ignored,
         "versions": versions(),
     }
     write_json(out / "results.json", results)
     (out / FAILURE).unlink(missing_ok=True)
+    discard_aside(out / name for name in RUN_FILES)
     return results
 
 
@@ -59,13 +70,18 @@ def _outcome(experiment: Experiment) -> tuple[str, dict[str, bytes]]:
     trials = task.protocol.trials
     scores, report = experiment.scores(trials)
     scores, speakers = scores.round(decimals=6), task.speakers_of(trials)
-    if any(trial.prompt for trial in trials) if text.check is None else text.check:
+    if text.checked(task.protocol.prompted):
         said = experiment.shortfalls(trials) <= text.threshold
         scores = scores.where(said | (scores == REJECTED), WRONG_TEXT)
     key = Key.of([trial.target and task.said(trial) for trial in trials], speakers)
     if not key.targets.any():
         raise InputError("no target trial has the prompt that its utterance says")
     kinds = {"target": key.targets, "nontarget": ~key.targets}
+    for name, among in kinds.items():
+        if (scores[among] == REJECTED).all():
+            raise InputError(f"no {name} trial could be scored: is the speech silent or too short?")
+    if len(scores[scores > REJECTED].unique()) == 1:
+        raise InputError("every trial has the same score, so there is no error rate to measure")
     figures = {
         **summary(scores, key.targets),
         "eer_interval": interval(scores, key),
@@ -129,6 +145,9 @@ def describe(results: dict[str, Any]) -> str:
         "untrained phones": " ".join(results["untrained_phones"]),
         "Gaussians": results["gaussians"] and gaussians,
         "MLLR transforms": _counts(results["transforms"]),
+        "MLLR classes": results["classes"] < results["classes_asked"]
+        and "{classes:.3g} a model, not {classes_asked}: too little speech".format(**results),
+        "does not apply": ", ".join(results["ignored_settings"]),
         "seconds": ", ".join(f"{own:.1f} {stage}" for stage, own in results["seconds"].items()),
         "written to": config["out"],
     }

@@ -11,7 +11,7 @@ from spkver.data.augmentation import augmented, elsewhere
 from spkver.data.development import development_folds
 from spkver.data.protocol import Protocol, Trial
 from spkver.evaluation.identification import identification
-from spkver.pipeline.stages import Stages
+from spkver.pipeline.stages import COUNTS, Stages
 from spkver.pipeline.workspace import Workspace
 from spkver.scoring.fusion import Fusion, logistic_fusion, sum_fusion
 from spkver.scoring.normalization import inflation
@@ -43,10 +43,7 @@ class Experiment:
 
     def shortfalls(self, trials: list[Trial]) -> Tensor:
         """How far each trial's prompt is from what was said, in nats; NaN if it cannot be heard."""
-        listener, cache = (
-            self.stages(self.settings.listener()),
-            self.space.cache,
-        )
+        listener, cache = self.stages(self.settings.listener()), self.space.cache
         penalty = self.settings.text.word_penalty
 
         def compute() -> Tensor:
@@ -55,9 +52,9 @@ class Experiment:
 
         with cache.timed("text"):
             claims = repr([(model, name, prompt) for model, name, _, prompt in trials])
-            return cache.fetch(
-                "scores", (self.space, claims, listener.settings, penalty), compute
-            ).cpu()
+            networks = self.space.network_versions(listener.settings)
+            inputs = (self.space, claims, listener.settings, networks, penalty)
+            return cache.fetch("scores", inputs, compute).cpu()
 
     @cached_property
     def development(self) -> tuple[Tensor, Tensor]:
@@ -104,7 +101,7 @@ class Experiment:
     def _as_at_full_size(self, member: Settings, fold: Protocol) -> Tensor:
         """A fold's scores, less what its smaller cohort adds to them."""
         scores, _ = self.stages(member, fold).scores(fold.trials)
-        if "norm" not in member.normalization:
+        if not member.uses_cohort:
             return scores
         whole, own = (len(p.cohort) // member.cohort.models for p in (self.task.protocol, fold))
         return scores * inflation(whole) / inflation(own)
@@ -115,7 +112,7 @@ def _together(reports: tuple[dict[str, Any], ...]) -> dict[str, Any]:
     if len(reports) == 1:
         return reports[0]
     total: dict[str, Any] = {"members": list(reports)}
-    for name in ("gaussians", "gaussians_asked", "states", "states_short_of_data"):
+    for name in COUNTS:
         total[name] = sum(report[name] for report in reports)
     for name in ("transforms", "failed_alignments"):
         total[name] = Counter()

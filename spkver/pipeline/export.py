@@ -1,6 +1,6 @@
 """A corpus's features, written for Kaldi or HTK."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +9,7 @@ from tqdm.auto import tqdm
 from spkver.data.audio import read_audio, sample_rate
 from spkver.data.corpus import Corpus
 from spkver.data.layouts import read_corpus
-from spkver.devices import choose_device
+from spkver.devices import CPU, choose_device
 from spkver.errors import InputError
 from spkver.frontend.extraction import extract
 from spkver.frontend.mfcc import Mfcc
@@ -17,16 +17,18 @@ from spkver.interchange.htk_features import HtkFeatures
 from spkver.interchange.kaldi_archives import write_archive
 from spkver.interchange.scripts import write_htk_files
 from spkver.settings import Settings
+from spkver.settings.effects import ignored_settings
 
 _AT_ONCE = 64  # recordings in memory
 
 
-def export_features(settings: Settings, htk: bool = False) -> Path:
+def export_features(settings: Settings, htk: bool = False, given: Collection[str] = ()) -> Path:
     """Write every utterance's features under `out`, and return the script that lists them."""
     if not settings.corpus.root or settings.corpus.features:
         raise InputError("give corpus.root=DIR, a corpus of audio")
     if settings.frontend != settings.frontend.plain:
         raise InputError("only MFCCs can be written: no network or projection")
+    ignored_settings(settings, "features", given)
     named = _features(read_corpus(settings.corpus), settings)
     if not htk:
         return write_archive(Path(settings.out, "feats.ark"), named)
@@ -42,5 +44,6 @@ def _features(corpus: Corpus, settings: Settings) -> Iterator[tuple[str, np.ndar
     frontend, names = Mfcc(settings.frontend, rate).to(device), sorted(known)
     for first in tqdm(range(0, len(names), _AT_ONCE), "features", disable=None, leave=False):
         batch = names[first : first + _AT_ONCE]
-        phrases = extract(frontend, [read_audio(known[name].source) for name in batch], device)
-        yield from zip(batch, (own.cpu().numpy() for own in phrases), strict=True)
+        recordings = [read_audio(known[name].source) for name in batch]
+        phrases = extract(frontend, recordings, device, keep_on=CPU)
+        yield from zip(batch, (own.numpy() for own in phrases), strict=True)

@@ -1,6 +1,7 @@
 """Each utterance's features, computed once and streamed from the cache."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from hashlib import blake2b
 from pathlib import Path
 
@@ -11,7 +12,8 @@ from tqdm.auto import tqdm
 
 from spkver import storage
 from spkver.cache import Cache, code_version, locked, mark_used
-from spkver.data.audio import Source
+from spkver.data.source import Source
+from spkver.devices import CPU
 from spkver.frontend.features import Features
 from spkver.processes import one_core_each
 
@@ -21,21 +23,33 @@ _WORTH_A_FORK = 400  # utterances
 
 
 class FeatureStore:
-    """One front-end's shards. Each lists the utterances in it, by a hash of their audio's stamp."""
+    """One front-end's shards. Each lists the utterances in it, by a hash of their audio's stamp.
+
+    `compute` works on `device`, and returns features on the CPU.
+    """
 
     def __init__(
-        self, cache: Cache, recipe: object, compute: Callable[[Sequence[Source]], list[Tensor]]
+        self,
+        cache: Cache,
+        recipe: object,
+        compute: Callable[[Sequence[Source]], list[Tensor]],
+        device: torch.device = CPU,
     ) -> None:
         assert cache.folder
-        name = storage.digest(code_version("data", "frontend"), recipe)
+        name = storage.digest(code_version("data", "frontend"), device.type, recipe)
         self.cache, self.compute, self.folder = cache, compute, cache.folder / "features" / name
+        self.device = device
         self.shards: list[Path] = []
+        self.intact: set[Path] = set()
         self.places: dict[int, tuple[int, int, int]] = {}
 
     def features(self, sources: Sequence[Source], stamps: dict[str, tuple]) -> Features:
         keys = [_key(source, stamps[source.path]) for source in sources]
         with self.cache.timed("features"), locked(self.folder / "all"):
             self._find_shards()
+            while self._drop_damaged(keys):
+                self.shards, self.places = [], {}
+                self._find_shards()
             missing = [
                 own
                 for own in dict(zip(keys, sources, strict=True)).items()
@@ -59,12 +73,23 @@ class FeatureStore:
 
     def _find_shards(self) -> None:
         for path in sorted(set(self.folder.glob("*.safetensors")) - set(self.shards)):
-            if (entry := self.cache.read(path, "cpu")) is not None:
+            with suppress(FileNotFoundError, ValueError, LookupError):  # pruned, or unreadable
                 first = 0
-                for key, length in entry["index"].tolist():
+                for key, length in storage.load(path, check=False)["index"].tolist():
                     self.places.setdefault(key, (len(self.shards), first, length))
                     first += length
                 self.shards.append(path)
+
+    def _drop_damaged(self, keys: list[int]) -> bool:
+        """Check the shards that hold these utterances, each once. True if any was removed."""
+        used = {self.shards[self.places[key][0]] for key in keys if key in self.places}
+        for path in used - self.intact:
+            try:
+                storage.load(path)
+                self.intact.add(path)
+            except (FileNotFoundError, storage.DamagedError):
+                path.unlink(missing_ok=True)
+        return not used <= self.intact
 
     def _add(self, missing: list[tuple[int, Source]]) -> None:
         total, cores = len(missing), torch.get_num_threads()
@@ -73,7 +98,7 @@ class FeatureStore:
         def write(shard: int) -> int:
             return self._write(missing[shard * total // count : (shard + 1) * total // count])
 
-        fork = self.cache.device.type == "cpu" and total >= _WORTH_A_FORK
+        fork = self.device == CPU and total >= _WORTH_A_FORK
         with tqdm(desc="features", total=total, disable=None, leave=False) as bar:
             for written in one_core_each(write, count, fork):
                 bar.update(written)

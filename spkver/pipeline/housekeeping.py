@@ -8,15 +8,13 @@ from pathlib import Path
 from time import time
 from typing import NamedTuple
 
-from platformdirs import user_cache_path
-
 from spkver.files import PARTIAL
 
 _HASH = "[0-9a-f]{32}"
 _PLACE = re.compile(
     rf"(?P<stage>\w+)/({_HASH}/)?({_HASH}\.safetensors|\.{_HASH}\.[0-9a-f]{{8}}{PARTIAL})"
 )
-_HEADER = b'{"__metadata__":{"value":'  # how `storage.save` begins, after the header's length
+_HEADER = re.compile(rb'\{"__metadata__":\{"(value|checksum)":')  # as `storage.save` begins it
 _LONGEST_WRITE = 3600  # seconds, after which a partial file counts as abandoned
 
 
@@ -28,7 +26,11 @@ class Entry(NamedTuple):
 
 
 def cache_folder(name: str) -> Path:
-    return user_cache_path("spkver") if name == "auto" else Path(name).absolute()
+    if name != "auto":
+        return Path(name).absolute()
+    from platformdirs import user_cache_path  # which GPU images lack
+
+    return user_cache_path("spkver")
 
 
 def entries(folder: Path) -> list[Entry]:
@@ -65,4 +67,4 @@ def _found(folder: Path) -> Iterator[Entry]:
 
 def _is_stored_value(path: Path) -> bool:
     with path.open("rb") as file:
-        return file.read(8 + len(_HEADER))[8:] == _HEADER
+        return bool(_HEADER.match(file.read(64), 8))  # after the header's length

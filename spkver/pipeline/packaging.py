@@ -1,5 +1,6 @@
 """Training a model that users can enrol and verify with."""
 
+from collections.abc import Collection
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ from spkver.pipeline.stages import Stages
 from spkver.pipeline.task import Task
 from spkver.pipeline.workspace import workspace
 from spkver.settings import METHOD, Settings
+from spkver.settings.effects import ignored_settings
 from spkver.storage import digest
 from spkver.systems import stored
 from spkver.systems.stored import Model, Part
@@ -27,15 +29,20 @@ _FROM_STATISTICS = (
 )
 
 
-def train(settings: Settings) -> Path:
-    """Train on a corpus, or on its protocol's background list; returns `out/model.safetensors`."""
-    settings, verifies = settings.for_storing(), not settings.model.semicontinuous
+def train(settings: Settings, given: Collection[str] = (), swept: Collection[str] = ()) -> Path:
+    """Train on a corpus, or on its protocol's background list; returns `out/model.safetensors`.
+
+    `given` and `swept` are as for `evaluate`.
+    """
+    verifies = not settings.model.semicontinuous
     if settings.corpus.features:
         raise InputError(
             "a model that is to hear audio must be trained on audio, not corpus.features"
         )
     for member in settings.members() * verifies:
         _check_storable(member)
+    ignored_settings(settings, "train", given, swept)
+    settings = replace(settings, calibrate=True)
     with workspace(settings, Task.read(settings, evaluating=False)) as space:
         experiment = Experiment(space, settings)
         listener = _part(experiment.stages(settings.listener()))
@@ -59,14 +66,13 @@ def train(settings: Settings) -> Path:
 
 def _check_storable(member: Settings) -> None:
     """A stored speaker is statistics, to which more recordings can be added."""
-    adaptation = member.adaptation
+    adaptation, by_model = member.adaptation, member.normalization in ("znorm", "snorm", "asnorm")
     refused = {
         f"system={member.system}": member.system not in _FROM_STATISTICS,
         f"adaptation.passes={adaptation.passes}": adaptation.passes > 1,
         f"frontend.mfccs={member.frontend.mfccs}": member.frontend.two_streams,
         "adaptation.variances=covariance": adaptation.variances == "covariance",
-        f"normalization={member.normalization}": member.normalization
-        in ("znorm", "snorm", "asnorm"),
+        f"normalization={member.normalization}": by_model and not member.system.endswith("jfa"),
     }
     for setting in filter(refused.get, refused):
         raise InputError(f"{setting} needs the recordings themselves, so it can only be evaluated")
@@ -76,9 +82,9 @@ def _part(stages: Stages) -> Part:
     """Only the method's settings are kept: the others name the trainer's own files."""
     settings: dict[str, Any] = asdict(stages.settings)
     method = {name: settings[name] for name in (*METHOD, "cohort")}
-    return Part(
-        method, stages.frontend, _with_usable_words(stages.system.background), stages.scorer.cohort
-    )
+    background, scorer = _with_usable_words(stages.system.background), stages.scorer
+    impostors = scorer.impostors.heard if scorer.impostors else None
+    return Part(method, stages.frontend, background, scorer.cohort, impostors)
 
 
 def _with_usable_words(background: Background) -> Background:

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from spkver.cache import Cache, code_version
-from spkver.data.audio import Source
+from spkver.data.source import Source
 from spkver.errors import InputError
 from spkver.interchange.scripts import read_features
 from spkver.pipeline.features import FeatureStore

@@ -19,10 +19,11 @@ from spkver.settings.methods import TRANSFORMS
 from spkver.systems.base import Speakers, Speech, System
 from spkver.systems.scorer import Scorer, system_class
 
-_NO_MIXTURES = {
-    **dict.fromkeys(("gaussians", "gaussians_asked", "states", "states_short_of_data"), 0),
-    "untrained_phones": [],
-}
+COUNTS = (
+    *("gaussians", "gaussians_asked", "states", "states_short_of_data"),
+    *("classes", "classes_asked"),
+)
+"""In a report: 0 for a system that has none of them, and added up over a fusion's members."""
 
 
 @dataclass(frozen=True)
@@ -89,13 +90,20 @@ class Stages:
         return {
             "system": self.settings.system,
             "sample_rate": None if self.space.ready_made else self.frontend.sample_rate,
-            **(self._report_on(mixtures) if mixtures else _NO_MIXTURES),
+            **dict.fromkeys(COUNTS, 0),
+            **(self._report_on(mixtures) if mixtures else {"untrained_phones": []}),
+            **(self._classes(sum(transforms)) if transforms else {}),
             "transforms": dict(zip(TRANSFORMS, transforms, strict=False)),
             "failed_alignments": {
                 "background": mixtures.history[-1].failed if mixtures else 0,
                 "enrollment": enrolled - int(clients.phrases.sum()),
             },
         }
+
+    def _classes(self, transforms: int) -> dict[str, float]:
+        """How many had a transform of their own, on average over the models."""
+        models = max(1, int((self.clients.phrases > 0).sum()))
+        return {"classes": transforms / models, "classes_asked": self.settings.adaptation.classes}
 
     def _report_on(self, mixtures: Background) -> dict[str, Any]:
         model, units, history = mixtures

@@ -1,6 +1,6 @@
 """What an experiment is about: corpora, lexicon and protocol, read and checked."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -12,8 +12,8 @@ from spkver.data.corpus import Corpus
 from spkver.data.designs import generate
 from spkver.data.development import with_cohort
 from spkver.data.layouts import read_corpus
-from spkver.data.protocol import LISTS, Protocol, Trial, read_background, utterances_of
-from spkver.errors import InputError
+from spkver.data.protocol import LISTS, Protocol, Trial, read_background, read_cohort
+from spkver.errors import InputError, listed
 from spkver.language.lexicon import Lexicon, Prompt
 from spkver.language.vocabulary import rivals
 from spkver.settings import CorpusSettings, Settings
@@ -32,7 +32,7 @@ class Task:
 
     @classmethod
     def read(cls, settings: Settings, evaluating: bool = True) -> "Task":
-        """Training alone needs no protocol. The cells of a sweep share one reading."""
+        """Training needs no protocol, but keeps to one. A sweep's cells share one reading."""
         if not settings.corpus.root:
             raise InputError("give corpus.root=DIR and protocol.dir=DIR, or try: spkver demo")
         key = _state_of_files(settings, evaluating)
@@ -45,10 +45,14 @@ class Task:
     @classmethod
     def read_afresh(cls, settings: Settings, evaluating: bool = True) -> "Task":
         corpus, lexicon = corpus_and_lexicon(settings.corpus, settings)
-        protocol = _protocol(corpus, settings) if evaluating else _training_list(corpus, settings)
+        folder = settings.protocol.dir
+        whole = settings.protocol.name or (folder and Path(folder, "trials").exists())
+        protocol = (_protocol if evaluating or whole else _training_lists)(corpus, settings)
         if settings.background.root:
             other, words = corpus_and_lexicon(settings.background, settings)
-            other = other.prefixed("background:")
+            other = other.prefixed("background:", settings.protocol.namesakes)
+            if not settings.protocol.allow_overlap:
+                _check_names(corpus.by_speaker(protocol.evaluated), other)
             corpus, lexicon = corpus | other, lexicon | words
             protocol = replace(protocol, background=list(other.utterances))
         if not protocol.background:
@@ -68,7 +72,7 @@ class Task:
     @classmethod
     def of(cls, corpus: Corpus, lexicon: Lexicon, protocol: Protocol) -> "Task":
         named = {t.prompt: f"a trial of {t.utterance}" for t in protocol.trials if t.prompt}
-        named |= {corpus.utterances[name].text: name for name in _used(protocol)}
+        named |= {corpus.utterances[name].text: name for name in protocol.utterances}
         prompts = lexicon.prompts((name, text) for text, name in named.items())
         corpus = replace(corpus, utterances=WithCopies(corpus.utterances))
         return cls(corpus, lexicon.trimmed(prompts.values()), protocol, prompts)
@@ -87,7 +91,8 @@ class Task:
                     asked[place] = rng.choice(words)
             wrong[name] = " ".join(asked)
         trials = self.protocol.trials
-        trials = [*trials, *(trial._replace(prompt=wrong[trial.utterance]) for trial in trials)]
+        copies = [trial._replace(prompt=wrong[trial.utterance]) for trial in trials]
+        trials = list(dict.fromkeys([*trials, *copies]))
         return Task.of(self.corpus, self.lexicon, replace(self.protocol, trials=trials))
 
     def said(self, trial: Trial) -> bool:
@@ -103,10 +108,9 @@ class Task:
             any(p in spell(b) for p in spell(a)) for a, b in pairs
         )
 
-    @cached_property
+    @property
     def utterances(self) -> list[str]:
-        """Those that the protocol uses."""
-        return _used(self.protocol)
+        return self.protocol.utterances
 
     @cached_property
     def fingerprint(self) -> str:
@@ -135,9 +139,12 @@ class Task:
         ]
 
 
-def _used(protocol: Protocol) -> list[str]:
-    enrolled = utterances_of(protocol.enroll) + utterances_of(protocol.cohort)
-    return list(dict.fromkeys([*protocol.background, *enrolled, *protocol.tests]))
+def _check_names(evaluated: Iterable[str], background: Corpus) -> None:
+    if shared := sorted(background.by_speaker().keys() & evaluated):
+        raise InputError(
+            f"background.root holds evaluation speakers: {listed(shared, 3)};"
+            " if those are other people, say protocol.namesakes=true"
+        )
 
 
 def corpus_and_lexicon(own: CorpusSettings, settings: Settings) -> tuple[Corpus, Lexicon]:
@@ -167,11 +174,12 @@ def _protocol(corpus: Corpus, settings: Settings) -> Protocol:
     return generate(name or "yoho", corpus, settings.seed)
 
 
-def _training_list(corpus: Corpus, settings: Settings) -> Protocol:
-    folder = settings.protocol.dir
-    return Protocol(
-        read_background(Path(folder), corpus) if folder else list(corpus.utterances), {}, []
-    )
+def _training_lists(corpus: Corpus, settings: Settings) -> Protocol:
+    """With nothing to evaluate."""
+    if not settings.protocol.dir:
+        return Protocol(list(corpus.utterances), {}, [])
+    folder = Path(settings.protocol.dir)
+    return Protocol(read_background(folder, corpus), {}, [], read_cohort(folder, corpus))
 
 
 def _state_of_files(settings: Settings, evaluating: bool) -> str | None:

@@ -1,26 +1,29 @@
 """A task on a device, with its cache: from names of utterances to phrases."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from functools import cached_property, partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from threading import Lock
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from spkver.batching import batch_size
+from spkver.batching import batch_size, budget, padded_batches
 from spkver.cache import Cache, stamp
-from spkver.data.audio import Source, read_audio, sample_rate
-from spkver.data.protocol import Models, utterances_of
-from spkver.devices import choose_device
+from spkver.data.audio import read_audio, sample_rate
+from spkver.data.protocol import Models, leak_error, utterances_of
+from spkver.data.source import Source
+from spkver.devices import CPU, choose_device
 from spkver.errors import InputError
 from spkver.frontend.derived import Derived
 from spkver.frontend.extraction import Frontend, extract
 from spkver.frontend.mfcc import Mfcc
 from spkver.frontend.networks import Imported, Network, Pretrained, version
 from spkver.frontend.padding import unpadded
+from spkver.pipeline.copies import recoded_copies
 from spkver.pipeline.features import FeatureStore
 from spkver.pipeline.housekeeping import cache_folder
 from spkver.pipeline.ready_made import ready_made_store
@@ -38,7 +41,12 @@ def workspace(settings: Settings, task: Task | None = None) -> Iterator["Workspa
     device, task = choose_device(settings.device), task or Task.read(settings)
     with ExitStack() as stack, batch_size(settings.batch_size):
         folder = cache_folder(settings.cache.dir or stack.enter_context(TemporaryDirectory()))
-        yield Workspace(task, Cache(folder, device, Path(settings.out)))
+        space = Workspace(task, Cache(folder, device, Path(settings.out)))
+        if settings.background.root and not (settings.protocol.allow_overlap or space.ready_made):
+            copies = space.cache.fetch("copies", space, partial(recoded_copies, task))
+            if copies:
+                raise leak_error("background.root holds evaluation utterances", copies)
+        yield space
 
 
 class Workspace:
@@ -52,6 +60,7 @@ class Workspace:
         self.fingerprint = digest(task, repr(list(self.stamps.values())))
         self._modules: dict[str, Frontend] = {}
         self._stores: dict[Frontend, FeatureStore] = {}
+        self._device_lock = Lock()
         self.ready_made = ready_made_store(task, cache)
 
     @cached_property
@@ -80,9 +89,9 @@ class Workspace:
             return self._built(Imported, own.module, own.options or {}, rate)
         return self._built(Pretrained, own.pretrained, own.layer, rate)
 
-    def network_versions(self, settings: Settings) -> list[str]:
-        """What results depend on beyond the settings: the code and weights that they name."""
-        return [version(own) for own in map(self.network, settings.members()) if own]
+    def network_versions(self, *systems: Settings) -> list[str]:
+        """What single systems depend on beyond their settings: the code and weights they name."""
+        return [version(own) for own in map(self.network, systems) if own]
 
     def phrases(
         self, frontend: Frontend | FrontendSettings, names: Sequence[str], asked: Sequence[str] = ()
@@ -114,14 +123,37 @@ class Workspace:
         if self.ready_made and not isinstance(frontend, Derived):
             self._stores[frontend] = self.ready_made
         if frontend not in self._stores:
-            compute = partial(self._computed, frontend)
-            self._stores[frontend] = FeatureStore(self.cache, version(frontend), compute)
+            maker, device = frontend, self.cache.device
+            if isinstance(frontend, Mfcc):  # mostly reading audio, which worker processes share out
+                maker, device = Mfcc(frontend.settings, frontend.sample_rate), CPU
+            compute = self._combined if isinstance(frontend, Derived) else self._extracted
+            self._stores[frontend] = FeatureStore(
+                self.cache, version(frontend), partial(compute, maker, device), device
+            )
         return self._stores[frontend]
 
+    def _extracted(
+        self, frontend: Frontend, device: torch.device, sources: Sequence[Source]
+    ) -> list[Tensor]:
+        recordings = [read_audio(source) for source in sources]
+        with self._turn_on(device):
+            return extract(frontend, recordings, device, keep_on=CPU)
+
     @torch.no_grad()
-    def _computed(self, frontend: Frontend, sources: Sequence[Source]) -> list[Tensor]:
+    def _combined(
+        self, frontend: Derived, device: torch.device, sources: Sequence[Source]
+    ) -> list[Tensor]:
         """A derived front-end starts from its parts' cached features: an encoder runs once."""
-        if not isinstance(frontend, Derived):
-            return extract(frontend, [read_audio(own) for own in sources], self.cache.device)
         parts = [self._stores[part].found(sources, self.stamps) for part in frontend.parts]
-        return unpadded(*frontend.of_cached(parts))
+        width = sum(part.dim for part in parts)
+        shapes = [(length, width) for length in parts[0].lengths.tolist()]
+        done: dict[int, Tensor] = {}
+        with self._turn_on(device):
+            for batch in padded_batches(shapes, budget(device)):
+                features, lengths = frontend.of_cached([part.select(batch) for part in parts])
+                done.update(zip(batch, unpadded(features.cpu(), lengths), strict=True))
+        return [done[index] for index in range(len(sources))]
+
+    def _turn_on(self, device: torch.device) -> AbstractContextManager:
+        """Workers use a GPU one at a time, so that its memory budget holds."""
+        return nullcontext() if device == CPU else self._device_lock

@@ -13,7 +13,7 @@ from spkver.batching import starts_of
 from spkver.kernels import Band
 from spkver.language.networks import Network
 from spkver.language.units import Units
-from spkver.models.hmm import Hmm
+from spkver.models.hmm import Hmm, TransformedHmm
 from spkver.recognition.emissions import build_trellis, sketch_trellis
 from spkver.recognition.phrases import Batch, Phrases
 from spkver.storage import storable
@@ -102,6 +102,8 @@ def sketched(model: Hmm, batch: Batch, beam: float) -> Batch:
         return batch
     batch, states = batch._replace(band=None), batch.graphs.pdfs.shape[1]
     if beam == inf or states == 1 or model.log_stay.shape[1] > 8 * states:  # or not cheaply
+        return batch
+    if isinstance(model, TransformedHmm):  # its Gaussians do not lie where the frames do
         return batch
     margin = SKETCH_MARGIN * (model.means.shape[2] > 1)
     return batch._replace(

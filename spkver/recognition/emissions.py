@@ -1,12 +1,10 @@
 """An HMM's emissions on a batch of phrases, as a trellis for the kernels to search."""
 
-from math import inf
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from spkver import kernels
 from spkver.kernels import Band, Runs, Trellis
 from spkver.kernels.operands import log_complement
 from spkver.models.hmm import Hmm, TransformedHmm
@@ -77,14 +75,6 @@ def emit(
     if not isinstance(model, TransformedHmm):
         return model.log_likelihoods(frames.features, runs), runs
 
-    padded, gaussians = frames.padded(), model.gaussians()
-    first = frames.longest * torch.arange(len(padded), device=padded.device)
-    moved = runs._replace(frames=(first[:, None] + starts).flatten())
-    total = padded.new_full((runs.cells,), -inf)
-    for index, matrices in enumerate(model.matrices.unbind(1)):
-        bias, linear = matrices[speakers, None, :, 0], matrices[speakers, :, 1:]
-        log_peaks = gaussians.log_peaks + matrices[..., 1:].slogdet().logabsdet[:, None, None]
-        own = gaussians._replace(log_peaks=log_peaks.where(model.classes == index, -inf))
-        features = torch.baddbmm(bias, padded, linear.mT).flatten(0, 1)
-        total = total.logaddexp(kernels.log_likelihoods(own, features, moved))
-    return total, runs
+    first = frames.longest * torch.arange(len(speakers), device=speakers.device)
+    by_row = runs._replace(frames=(first[:, None] + starts).flatten())
+    return model.log_likelihoods_by_row(frames.padded(), speakers, by_row), runs

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from spkver.errors import InputError
 from spkver.settings import best
-from spkver.settings.changes import one_of, updated, within
+from spkver.settings.changes import flattened, one_of, updated, within
 from spkver.settings.frontend import EmbeddingSettings, FrontendSettings
 from spkver.settings.inputs import (
     CohortSettings,
@@ -54,7 +54,7 @@ class CacheSettings:
 @dataclass(frozen=True)
 class Settings:
     system: str = "hmm_mllr"
-    normalization: str = "none"
+    normalization: str | None = None  # by default none, but snorm for `best`
     calibrate: bool = False  # turn scores into log-likelihood ratios
     identify: bool = False  # also try every test against every model
     out: str = "runs/latest"
@@ -105,26 +105,29 @@ class Settings:
         return self.calibrate or self.system == "best"
 
     @property
+    def uses_cohort(self) -> bool:
+        return "norm" in (self.normalization or "")
+
+    @property
     def scored_by(self) -> str:
         """The unit that a score averages over."""
-        parts = self.normalization.split("_")
+        parts = (self.normalization or "").split("_")
         return next((unit for unit in ("phone", "state") if unit in parts), "utterance")
 
     def members(self) -> list["Settings"]:
         """The single systems that make up this one."""
-        if self.system == "best":
-            chosen = {"normalization": self.normalization} if self.normalization != "none" else {}
-            return [self._member(own | chosen) for own in best.MEMBERS]
-        if self.system != "fusion":
-            return [self.updated({"model.gaussians": self.gaussians})]
-        return [self._member(own) for own in self.fusion.members]
+        if self.system in FUSED:
+            return [self._member(changes) for changes in self.member_changes()]
+        normalization = self.normalization or "none"
+        return [self.updated({"model.gaussians": self.gaussians, "normalization": normalization})]
 
-    def for_storing(self) -> "Settings":
-        """As `train` takes them. `best` gives up Z-norm, which would store cohort recordings."""
-        plain_best = (self.system, self.normalization) == ("best", "none")
-        return replace(
-            self, calibrate=True, normalization="tnorm" if plain_best else self.normalization
-        )
+    def member_changes(self) -> list[dict[str, Any]]:
+        """What each member sets for itself, by dotted name. It inherits the rest."""
+        if self.system == "best":
+            default = {} if self.normalization else {"normalization": "snorm"}
+            return [flattened(member | default) for member in best.MEMBERS]
+        members = self.fusion.members if self.system == "fusion" else [{}]
+        return [flattened(own) if isinstance(own, Mapping) else {"system": own} for own in members]
 
     def listener(self) -> "Settings":
         """The system that checks what was said. It takes after this one, if that has HMMs."""
@@ -139,22 +142,18 @@ class Settings:
             own = replace(own, frontend=own.frontend.plain)
         if own.frontend.cepstra is None and own.frontend == own.frontend.plain:
             own = own.updated({"frontend": {"cepstra": 12, "deltas": 2}})  # better for words
-        close = {
-            "tau": 3.0,
-            "prior_frames": 100.0,
-        }  # it follows the speaker more than a verifier may
+        close = {"tau": 3.0, "prior_frames": 100.0}  # to the speaker, as a verifier may not be
         return own.updated({"system": "hmm_mllr_map", "adaptation": close}).members()[0]
 
-    def _member(self, member: Any) -> "Settings":
+    def _member(self, changes: dict[str, Any]) -> "Settings":
         """What only an HMM can take, its size and normalisation by unit, passes only to HMMs."""
-        changes = dict(member) if isinstance(member, Mapping) else {"system": member}
         if changes.get("system", "fusion") in FUSED:
-            raise InputError(f"fusion.members: {member} must name a single system")
+            raise InputError(f"fusion.members: {changes} must name a single system")
         for key in changes:
             one_of("fusion.members may change", key.partition(".")[0], METHOD)
         base = self
         if changes["system"] not in HMM_SYSTEMS:
-            whole = self.normalization.replace("_phone", "").replace("_state", "")
+            whole = (self.normalization or "none").replace("_phone", "").replace("_state", "")
             normalization = "none" if whole.endswith("average") else whole
             base = replace(self, normalization=normalization).updated({"model.gaussians": None})
         return base.updated(changes).members()[0]

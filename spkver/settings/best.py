@@ -10,7 +10,7 @@ _RAW = {
     "cmn": False,
     "level": True,
 }
-_SHARED = {"normalization": "snorm", "augmentation": {"background": 2}}
+_SHARED = {"augmentation": {"background": 2}}
 _GMM = {
     "system": "gmm_jfa",
     "model": {"gaussians": 128, "channels": 128, "softness": 4.0},

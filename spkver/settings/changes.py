@@ -3,10 +3,13 @@
 from collections.abc import Mapping
 from dataclasses import is_dataclass, replace
 from math import inf
+from operator import attrgetter
 from os import PathLike
 from typing import Any, get_args, get_origin
 
 from spkver.errors import InputError
+
+_MAPPINGS = ("options", "where")
 
 
 def one_of(name: str, value: Any, choices: tuple) -> None:
@@ -49,6 +52,22 @@ def differences(settings: Any, base: Any) -> dict[str, Any]:
         elif value != getattr(base, name):
             changes[name] = value
     return changes
+
+
+def flattened(changes: Mapping[str, Any]) -> dict[str, Any]:
+    """Nested changes as dotted ones. A setting whose own value is a mapping keeps it."""
+    flat: dict[str, Any] = {}
+    for key, value in changes.items():
+        if isinstance(value, Mapping) and key.rpartition(".")[2] not in _MAPPINGS:
+            flat |= {f"{key}.{name}": inner for name, inner in flattened(value).items()}
+        else:
+            flat[key] = value
+    return flat
+
+
+def value_of(settings: Any, name: str) -> Any:
+    """By its dotted name."""
+    return attrgetter(name)(settings)
 
 
 def _as(kind: Any, value: Any, name: str) -> Any:

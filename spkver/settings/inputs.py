@@ -25,6 +25,7 @@ class ProtocolSettings:
     dir: str | None = None  # the lists: background, cohort, enroll and trials
     name: str | None = None  # or a protocol to generate
     allow_overlap: bool = False  # let evaluation speech into training, which flatters the result
+    namesakes: bool = False  # background.root's speakers are other people, even if named alike
 
     def __post_init__(self) -> None:
         one_of("protocol.name", self.name, PROTOCOLS)

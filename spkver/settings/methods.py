@@ -67,6 +67,7 @@ class AdaptationSettings:
     tau: float = 10.0  # MAP: the background model's weight, in frames for each Gaussian
     classes: int = 2  # MLLR: leaves of the regression tree
     split_silence: bool = False  # the tree's first split parts silence from speech
+    gaussians_per_dim: int | None = None  # a leaf needs more to split; by default 0 under a prior
     transform: str = "full"
     min_frames: float = 200.0  # that a class needs for a full transform
     prior_frames: float = 500.0  # the background model's weight, in frames for each transform
@@ -80,10 +81,18 @@ class AdaptationSettings:
         within("adaptation.min_visits", self.min_visits, 0)
         within("adaptation.tau", self.tau, 1e-3, 1e9)
         within("adaptation.classes", self.classes, 1, 256)
+        within("adaptation.gaussians_per_dim", self.gaussians_per_dim, 0)
         one_of("adaptation.transform", self.transform, TRANSFORMS)
         within("adaptation.min_frames", self.min_frames, 1, 1e9)
         within("adaptation.prior_frames", self.prior_frames, 0, 1e9)
         one_of("adaptation.variances", self.variances, ("none", "scale", "covariance"))
+
+    @property
+    def leaf_gaussians_per_dim(self) -> int:
+        """A prior pins a transform down however few Gaussians share it. Without one, HTK's rule."""
+        if self.gaussians_per_dim is not None:
+            return self.gaussians_per_dim
+        return 0 if self.prior_frames >= 100 else 3
 
 
 @dataclass(frozen=True)
@@ -110,6 +119,10 @@ class TextSettings:
         within("text.word_penalty", self.word_penalty, 0, 1e4)
         within("text.state_gain", self.state_gain, 0)
         one_of("text.wrong", self.wrong, ("random", "one_word"))
+
+    def checked(self, prompted: bool) -> bool:
+        """Whether the check is on, given whether any trial has a prompt of its own."""
+        return prompted if self.check is None else self.check
 
 
 @dataclass(frozen=True)

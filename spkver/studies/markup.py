@@ -12,6 +12,7 @@ Rows = Sequence[Sequence[Any]]
 _LATEX = {
     **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"},
     **{"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "]": "{]}"},
+    **{"†": r"\dag{}", "‡": r"\ddag{}"},
     **{"*": "{*}", **{sign: "\\" + sign for sign in "&%$#_{}"}},
 }
 

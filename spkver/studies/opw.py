@@ -12,13 +12,15 @@ from spkver.data.augmentation import copy_of
 from spkver.errors import ShortOfDataError
 from spkver.evaluation.plots import png
 from spkver.evaluation.words import Verdicts, WordErrors
-from spkver.files import write_bytes, write_text
+from spkver.files import discard_aside, set_aside, write_bytes, write_text
 from spkver.language.vocabulary import digits
 from spkver.pipeline.stages import Stages
 from spkver.pipeline.task import Task
 from spkver.pipeline.workspace import workspace
 from spkver.recognition.decoding import decode, decoding_network, filler_confidence, second_opinion
 from spkver.settings import Settings
+from spkver.settings.changes import flattened
+from spkver.settings.effects import ignored_settings
 from spkver.settings.methods import DecodingSettings
 from spkver.settings.presets import preset
 from spkver.studies.digit_strings import digit_strings, is_string, unseen_strings
@@ -26,6 +28,7 @@ from spkver.studies.markup import as_csv, as_markdown, markdown
 from spkver.studies.reproduction import pooled_folds
 
 WEIGHTS = (0.1, 0.2, 0.3, 0.5, 1.0, 2.0, 5.0)
+_NAMES = ("opw_table1", "opw_table2")
 _LENGTH, _STRINGS = 8, 10  # digits in a joined string, and strings for each speaker
 _DECODING = DecodingSettings(insertion_penalty=0.0)  # the paper mentions none
 _TABLE1 = {
@@ -56,6 +59,11 @@ Row = tuple[str, Sequence[float], Sequence[float]]
 def reproduce_opw(name: str, changes: Mapping[str, Any]) -> str:
     """Write both tables to `out`, as they come from one decoding, and return `name`'s Markdown."""
     base = Settings().updated(preset("experiment", "opw")).updated(changes)
+    ignored_settings(base, "recognize", flattened(changes))
+    outputs = [
+        Path(base.out, f"{table}.{kind}") for table in _NAMES for kind in ("md", "csv", "png")
+    ]
+    set_aside(outputs)
     folds = (
         pooled_folds(base)
         if base.protocol.dir
@@ -66,7 +74,9 @@ def reproduce_opw(name: str, changes: Mapping[str, Any]) -> str:
         for key, own in _listen(fold).items():
             heard.setdefault(key, []).extend(own)
 
-    return {own: _written(own, heard, base) for own in ("opw_table1", "opw_table2")}[name]
+    pages = {table: _written(table, heard, base) for table in _NAMES}
+    discard_aside(outputs)
+    return pages[name]
 
 
 def _written(name: str, heard: dict[tuple[str, bool], list[Heard]], base: Settings) -> str:
@@ -114,7 +124,9 @@ def _listen(settings: Settings) -> dict[tuple[str, bool], list[Heard]]:
         if not strings or len(speakers) < 2:
             raise ShortOfDataError("digit strings are needed from the background and two clients")
         protocol = replace(task.protocol, background=strings)
-        with workspace(settings.updated({"cache.dir": None}), task) as space:
+        if settings.cache.dir == "auto":  # no later run could use what is made of joined strings
+            settings = settings.updated({"cache.dir": None})
+        with workspace(settings, task) as space:
             both = [copy_of(name, number) for number in (0, 1) for name in names]
             phrases = space.phrases(settings.frontend, both)
             decoded = []

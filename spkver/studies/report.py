@@ -17,6 +17,8 @@ from spkver.studies.sweep import MEASURES, Cell, axes_of, natural, read_cells, v
 _CURVES = 10  # in one picture, each with a colour of its own
 _INTERVAL = "({eer_low:.1f} to {eer_high:.1f})"
 _CAPTION = "EER in percent, with its 95% interval from resampling speakers."
+_SHORT, _IGNORED = "†", "‡"
+_MEANINGS = {_SHORT: "fewer Gaussians or classes than asked", _IGNORED: "a setting does not apply"}
 
 
 def report(folder: str | Path, out: str | Path | None = None, pool: bool = False) -> str:
@@ -34,7 +36,10 @@ def report(folder: str | Path, out: str | Path | None = None, pool: bool = False
     for title, grid in pivot.pages.items():
         table = pivot.table(grid)
         tables += [f"## {markdown(title)}"] * bool(title) + [as_markdown(table).rstrip()]
-        latex.append(f"% {' '.join(title.split())}\n" * bool(title) + as_latex(table))
+        notes = pivot.notes(grid)
+        tables += [as_markdown(notes).rstrip()] if notes else []
+        comment = f"% {' '.join(title.split())}\n" * bool(title)
+        latex.append(comment + as_latex(table) + (f"\n{as_latex(notes)}" if notes else ""))
     if failures := [[cell.result.folders[0].name, cell.error] for cell in cells if cell.error]:
         tables += ["## Failed", as_markdown([["run", "cause"], *failures]).rstrip()]
     page = "\n\n".join(tables) + "\n"
@@ -71,12 +76,13 @@ def _tidy(cells: Sequence[Cell]) -> list[list]:
             *cell.at(names),
             "failed" if cell.error else "finished",
             *(round(cell.measures[name], 4) if cell.measures else "" for name in MEASURES),
+            "; ".join(cell.notes),
             cell.error,
             ";".join(map(str, cell.result.folders)),
         ]
         for cell in cells
     ]
-    return [[*names, "status", *MEASURES, "error", "folder"], *rows]
+    return [[*names, "status", *MEASURES, "note", "error", "folder"], *rows]
 
 
 _Grid = dict[tuple[str, str], Cell]  # by row and column
@@ -108,6 +114,13 @@ class _Pivot:
         lines = zip(self.rows.labels, self._lines(grid), strict=True)
         return [[self.rows.name, *head], *([row, *map(_text, line)] for row, line in lines)]
 
+    def notes(self, grid: _Grid) -> list[list[str]]:
+        """What each marked cell got, as a table; empty if none is marked."""
+        cells = [cell for line in self._lines(grid) for cell in line if cell and cell.notes]
+        axes = self.across + self.down
+        rows = [[f"{_marks(cell)} {_named(cell, axes)}", "; ".join(cell.notes)] for cell in cells]
+        return [["marked cell", "why"], *rows] if rows else []
+
     def pictures(self) -> Iterator[tuple[str, bytes]]:
         panels = [
             Panel(
@@ -120,13 +133,14 @@ class _Pivot:
             )
             for title, grid in self.pages.items()
         ]
-        yield "report-eer.png", heat_picture(panels, self.rows, self.columns, "EER (%)")
+        legend = _legend([cell for grid in self.pages.values() for cell in grid.values()])
+        yield "report-eer.png", heat_picture(panels, self.rows, self.columns, "EER (%)", legend)
         for number, (title, cells) in enumerate(self._overlays(), 1):
             axes = varying(cells)
             shown = [axis for axis in self.across + self.down if axis in axes] or self.down
             curves = {_named(cell, shown, short=True): cell.result.roc for cell in cells}
-            intervals = [_INTERVAL.format(**cell.measures) for cell in cells]
-            yield f"report-det-{number}.png", det_picture(curves, title, intervals)
+            notes = ["; ".join([_INTERVAL.format(**cell.measures), *cell.notes]) for cell in cells]
+            yield f"report-det-{number}.png", det_picture(curves, title, notes)
 
     def _lines(self, grid: _Grid) -> list[list[Cell | None]]:
         return [[grid.get((row, own)) for own in self.columns.labels] for row in self.rows.labels]
@@ -152,4 +166,15 @@ def _named(cell: Cell, axes: Sequence[str], short: bool = False) -> str:
 def _text(cell: Cell | None) -> str:
     if cell is None or cell.error:
         return "failed" if cell else "not run"
-    return ("{eer:.2f} " + _INTERVAL).format(**cell.measures)
+    return f"{cell.measures['eer']:.2f} {_INTERVAL.format(**cell.measures)} {_marks(cell)}".strip()
+
+
+def _marks(cell: Cell) -> str:
+    if cell.error:
+        return ""
+    return _SHORT * bool(cell.result.shortages) + _IGNORED * bool(cell.result.ignored)
+
+
+def _legend(cells: Sequence[Cell]) -> str:
+    used = "".join(map(_marks, cells))
+    return "\n".join(f"{mark} {meaning}" for mark, meaning in _MEANINGS.items() if mark in used)

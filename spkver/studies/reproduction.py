@@ -1,7 +1,7 @@
 """Running a table of the thesis, and setting ours beside the published figures."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,19 +13,21 @@ from spkver.errors import ShortOfDataError
 from spkver.evaluation.confidence import Key, interval
 from spkver.evaluation.metrics import Roc
 from spkver.evaluation.plots import det_picture
-from spkver.files import write_bytes, write_text
+from spkver.files import discard_aside, set_aside, write_bytes, write_text
 from spkver.pipeline.evaluation import evaluate
 from spkver.pipeline.task import Task
 from spkver.scoring.fusion import sum_fusion
 from spkver.scoring.trials import REJECTED, closed
 from spkver.settings import Settings
+from spkver.settings.changes import flattened
+from spkver.settings.effects import UnreadError, ignored_settings
 from spkver.settings.presets import preset
 from spkver.studies.markup import as_csv, as_markdown, markdown
 from spkver.studies.results import Result
 from spkver.studies.thesis import TABLES, Cell, Table
 
 _COHORT = 20
-_FILLED = 0.95  # the share of its Gaussians that a model must have to go unmarked
+_EVERYTHING = tuple(vars(Settings()))
 _RATES: dict[str, Callable[[Roc], Tensor]] = {
     "eer": Roc.equal_error_rate,
     "fr_at_1_fa": Roc.misses_at,
@@ -49,13 +51,60 @@ def tables_for(changes: Mapping[str, Any]) -> list[str]:
     return [name for name, table in TABLES.items() if (table.protocol == "biosec") == biosec]
 
 
-def reproduce(name: str, changes: Mapping[str, Any]) -> str:
-    """Write `NAME.md`, `NAME.csv` and DET figures to `out`, and return the Markdown.
+def reproduce_tables(names: Sequence[str], changes: Mapping[str, Any]) -> Iterator[str]:
+    """Write each one's `NAME.md`, `NAME.csv` and DET figures to `out`, and yield its Markdown.
 
     `changes` say where the data is, and may alter the thesis's settings. `protocol.dir=A,B` pools.
     """
-    table = TABLES[name]
+    changes = flattened(changes)
     base = Settings().updated(preset("experiment", "thesis")).updated(changes)
+    _check_effects(names, base, changes)
+    outputs = {name: _outputs(Path(base.out), name) for name in names}
+    set_aside(path for paths in outputs.values() for path in paths)
+    for name in names:
+        yield _reproduce(name, _overridden(TABLES[name], changes), base)
+        discard_aside(outputs[name])
+
+
+def _outputs(out: Path, name: str) -> list[Path]:
+    files = [*out.glob(f"{name}.*"), *out.glob(f"{name}-*.png*")]
+    paths = (Path(str(file).removesuffix(".old")) for file in files)
+    return [path for path in paths if path.suffix in (".md", ".csv", ".png")]
+
+
+def _axes(table: Table) -> list[str]:
+    """The settings in which its cells differ."""
+    cells = [flattened(cell.changes) for cell in table.cells if cell.leak != "fusion"]
+    names = dict.fromkeys(name for cell in cells for name in cell)
+    return [name for name in names if any(cell.get(name) != cells[0].get(name) for cell in cells)]
+
+
+def _overridden(table: Table, changes: Mapping[str, Any]) -> Table:
+    """The user's value replaces one that all cells share."""
+    shared = {name: value for name, value in changes.items() if name not in _axes(table)}
+    cells = [cell._replace(changes=flattened(cell.changes)) for cell in table.cells]
+    for cell in cells:
+        cell.changes.update({name: shared[name] for name in cell.changes if name in shared})
+    return table._replace(cells=cells)
+
+
+def _check_effects(names: Sequence[str], base: Settings, changes: Mapping[str, Any]) -> None:
+    """Refuse a change to what a table varies, and one that no cell reads."""
+    cells = []
+    for name in names:
+        for axis in filter(changes.__contains__, _axes(TABLES[name])):
+            raise UnreadError(f"{axis} cannot be set: the cells of {name} each have their own")
+        cells += [
+            base.updated(cell.changes)
+            for cell in _overridden(TABLES[name], changes).cells
+            if cell.leak != "fusion"
+        ]
+    ignored = (ignored_settings(cell, given=changes, swept=_EVERYTHING) for cell in cells)
+    for setting in set(changes).intersection(*ignored):
+        raise UnreadError(f"{setting} has no effect on {' or '.join(names)}")
+
+
+def _reproduce(name: str, table: Table, base: Settings) -> str:
     folds = _folds(base, table)
     outcomes: list[Outcome] = []
     for cell in tqdm(table.cells, name, disable=None, leave=False):
@@ -113,14 +162,11 @@ def _run(name: str, cell: Cell, folds: Sequence[Settings]) -> Outcome:
             settings = settings.updated(
                 {"background": settings.corpus, "protocol.allow_overlap": True}
             )
-        evaluate(settings)
+        evaluate(settings, swept=_EVERYTHING)
         folders.append(Path(settings.out))
 
     result = Result(folders)
-    made, asked = (
-        sum(own[key] for own in result.figures) for key in ("gaussians", "gaussians_asked")
-    )
-    note = f"the speech fills {made / asked:.0%} of the Gaussians" if made < _FILLED * asked else ""
+    note = f"the speech fills {' and '.join(result.shortages)}" if result.shortages else ""
     if cell.measure in _RATES:
         return _measured(result.scores, result.key, cell.measure, note)
     values = [own["identification"][cell.measure] for own in result.figures]
@@ -184,12 +230,16 @@ def _pictures(name: str, table: Table, cells: list[tuple[Cell, Outcome]]) -> dic
         if cell.measure == "eer" and outcome.scores is not None and outcome.key:
             apart = cell.row if len(cells) > 6 else ""
             label = cell.column if apart else f"{cell.row}, {cell.column}".removesuffix(", EER")
+            label += " *" * bool(outcome.note)
             figures.setdefault(apart, {})[label] = Roc.of(outcome.scores, outcome.key.targets)
     title = table.title.removesuffix(": EER")
-    return {
-        f"{_slug(f'{name} {row}')}.png": det_picture(curves, f"{title}, {row}" if row else title)
-        for row, curves in figures.items()
-    }
+    pictures = {}
+    for row, curves in figures.items():
+        heading = f"{title}, {row}" if row else title
+        if any(label.endswith("*") for label in curves):
+            heading += "\n* fewer Gaussians or classes than asked"
+        pictures[f"{_slug(f'{name} {row}')}.png"] = det_picture(curves, heading)
+    return pictures
 
 
 def _slug(text: str) -> str:

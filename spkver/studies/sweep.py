@@ -1,6 +1,7 @@
 """The runs under a folder, and the settings that tell them apart."""
 
 import json
+import os
 import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -13,7 +14,7 @@ from spkver.errors import InputError
 from spkver.evaluation.confidence import interval
 from spkver.evaluation.metrics import summary
 from spkver.files import FAILURE
-from spkver.settings import Settings
+from spkver.settings import FUSED, Settings
 from spkver.studies.results import RESULTS, Result, read_record
 
 MEASURES = ("eer", "eer_low", "eer_high", "fr_at_1_fa", "min_dcf", "cllr", "min_cllr")
@@ -29,6 +30,14 @@ class Cell:
 
     def at(self, axes: Iterable[str]) -> tuple[str, ...]:
         return tuple(self.settings.get(axis, "null") for axis in axes)
+
+    @property
+    def notes(self) -> list[str]:
+        """Where it is not what its settings say."""
+        if self.error:
+            return []
+        ignored = [f"{name} does not apply" for name in self.result.ignored]
+        return [*(f"got {shortage}" for shortage in self.result.shortages), *ignored]
 
     @cached_property
     def measures(self) -> dict[str, float]:
@@ -94,7 +103,7 @@ def _cell(folder: Path) -> Cell:
         config, error = record["config"], record["error"]
         with suppress(InputError):  # fill in defaults as a finished run does, if they are valid
             settings = Settings().updated(config)
-            config = asdict(settings if settings.system == "fusion" else settings.members()[0])
+            config = asdict(settings if settings.system in FUSED else settings.members()[0])
     else:
         config = result.figures[0]["config"]
     presets = {name: value for name, value in _swept(folder).items() if "." not in name}
@@ -120,7 +129,7 @@ def _flat(config: dict[str, Any], prefix: str = "") -> dict[str, str]:
 
 
 def _shorten_paths(cells: Sequence[Cell], name: str) -> None:
-    parts = [cell.at([name])[0].split("/") for cell in cells]
+    parts = [cell.at([name])[0].replace(os.sep, "/").split("/") for cell in cells]
     while all(len(own) > 1 and own[0] == parts[0][0] for own in parts):
         parts = [own[1:] for own in parts]
     for cell, own in zip(cells, parts, strict=True):

@@ -103,11 +103,17 @@ class DtwSystem(System):
         return UnitScores.whole(-totals[0] / totals[1], trials, len(phrases))
 
     def _whitened(self, phrases: Phrases, members: list[int]) -> Frames:
-        """In units of the deviation within a Gaussian, so that all coefficients weigh alike."""
+        """In units of the deviation within a Gaussian, so that all coefficients weigh alike.
+
+        They are centred too: distances come from products, which a large offset would swamp.
+        """
         model, frames = self.background.model, phrases.frames(members)
-        weights = model.gaussian_occupancy.flatten()
-        deviations = (weights @ model.variances[0].flatten(0, 1) / weights.sum()).sqrt()
-        return frames._replace(features=frames.features / deviations)
+        weights = model.gaussian_occupancy.flatten().double()
+        centre, variance = (
+            (weights @ own[0].flatten(0, 1).double() / weights.sum()).float()
+            for own in (model.means, model.variances)
+        )
+        return frames._replace(features=(frames.features - centre) / variance.sqrt())
 
 
 def _templates_of(

@@ -116,7 +116,9 @@ class HmmSystem(System):
         model, units, _ = self.background
         options = self.settings.adaptation
         apart = units.silent if options.split_silence else ()
-        return build_tree(model, options.classes, apart) if "mllr" in self.settings.system else None
+        if "mllr" not in self.settings.system:
+            return None
+        return build_tree(model, options.classes, apart, options.leaf_gaussians_per_dim)
 
     @property
     def _parameters(self) -> tuple[str, ...]:

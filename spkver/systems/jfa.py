@@ -69,16 +69,14 @@ class JfaSystem(System):
     def score(self, models: Tensor, phrases: Phrases, heard: Offsets, trials: Trials) -> UnitScores:
         """The cosine of the speaker's offsets and the phrase's, weighted by the phrase's counts."""
         scores, sizes = models.new_empty(len(trials.phrases)), models.square().sum(2)
-        every = torch.arange(len(phrases), device=models.device)
-        for part in slices(
-            len(phrases), max(len(models), models[0].numel()), budget(models.device)
-        ):
+        every = torch.arange(len(heard.counts), device=models.device)
+        for part in slices(len(every), max(len(models), models[0].numel()), budget(models.device)):
             counts, sums = heard.counts[part], heard.sums[part]
             own = (sums.square().sum(2) / (counts + self.settings.adaptation.tau)).sum(1)
             table = models.flatten(1) @ sums.flatten(1).T / (sizes @ counts.T * own).sqrt()
             for chosen, rows in trials.on(every[part], 1):
                 scores[chosen] = table[trials.speakers[chosen], rows]
-        return UnitScores.whole(scores, trials, len(phrases))
+        return UnitScores.whole(scores, trials, len(every))
 
     @cached_property
     def _products(self) -> Tensor:

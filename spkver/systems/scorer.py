@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -35,16 +35,24 @@ def system_class(settings: Settings) -> type[System]:
     return JfaSystem if settings.system.endswith("jfa") else kinds.get(settings.system, HmmSystem)
 
 
+class Impostors(NamedTuple):
+    """The cohort's phrases, which Z-norm tries against every model."""
+
+    phrases: Any  # None in a stored model, whose system needs only what it `heard`
+    heard: Any
+    size: int
+
+
 @dataclass(frozen=True)
 class Scorer:
     system: System
     cohort: Speakers | None = None  # for T-norm
-    impostors: Phrases | None = None  # for Z-norm
+    impostors: Impostors | None = None
 
     @classmethod
     def of(cls, system: System, speech: Callable[[], tuple[Phrases, Tensor]]) -> "Scorer":
         """With what its normalisation needs of the cohort's `speech` and its speakers."""
-        name = system.settings.normalization
+        name = system.settings.normalization or "none"
         by_test, by_model = name.startswith(("t", "sn", "as")), name.startswith(("z", "sn", "as"))
         if not by_test and not by_model:
             return cls(system)
@@ -52,14 +60,13 @@ class Scorer:
         cohort = system.enroll(phrases, speakers) if by_test else None
         if cohort and (cohort.phrases > 0).sum() < 2:
             raise ShortOfDataError(f"normalization={name} needs a cohort of two models or more")
-        return cls(system, cohort, phrases if by_model else None)
+        impostors = Impostors(phrases, system.hear(phrases), len(phrases)) if by_model else None
+        return cls(system, cohort, impostors)
 
     def scores(self, speakers: Speakers, phrases: Phrases, trials: Trials) -> Tensor:
         """[trials]. NaN stands for a phrase that cannot be judged, or a speaker with no model."""
         scores = trials.phrases.new_empty(len(trials.phrases), dtype=torch.float64)
-        impostors = self.impostors and self._impostor_scores(
-            speakers.models, len(speakers.phrases), self.impostors
-        )
+        impostors = self.impostors and self._impostor_scores(speakers, self.impostors)
         for part in slices(len(phrases), self.system.heard_size, 8 * budget(phrases.device)):
             inside = (part.start <= trials.phrases) & (trials.phrases < part.stop)
             own = Trials(trials.speakers[inside], trials.phrases[inside] - part.start)
@@ -80,10 +87,16 @@ class Scorer:
             kinds.append(z_norm(raw.averages(), trials.speakers, impostors, top))
         return torch.stack(kinds or [raw.averages()]).mean(0)
 
-    def _impostor_scores(self, models: Any, count: int, phrases: Phrases) -> Tensor:
-        trials = Trials.all(torch.arange(count, device=phrases.device), len(phrases))
-        scores = self.system.score(models, phrases, self.system.hear(phrases), trials)
-        return scores.averages().view(count, -1)
+    def _impostor_scores(self, speakers: Speakers, impostors: Impostors) -> Tensor:
+        """[speakers, impostor phrases]"""
+        every = torch.arange(len(speakers.phrases), device=speakers.phrases.device)
+        phrases, heard, size = impostors
+        units = self.system.score(speakers.models, phrases, heard, Trials.all(every, size))
+        scores = units.averages().view(-1, size)
+        if scores.isfinite().any(0).sum() < 2:
+            name = self.system.settings.normalization
+            raise ShortOfDataError(f"normalization={name} needs speech in two cohort utterances")
+        return scores
 
     def _top(self, size: int) -> int | None:
         settings = self.system.settings

@@ -3,10 +3,9 @@
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import torch
-from safetensors import SafetensorError
 from torch import Tensor, nn
 
 from spkver import storage
@@ -16,14 +15,13 @@ from spkver.estimation.statistics import Statistics
 from spkver.models.background import Background
 from spkver.scoring.fusion import Fusion
 from spkver.settings import Settings
+from spkver.systems import format1
 from spkver.systems.base import Speakers
-from spkver.systems.scorer import Scorer, system_class
+from spkver.systems.scorer import Impostors, Scorer, system_class
 
-FORMAT = 1
+FORMAT = 2
 ENGLISH = Path(__file__).parents[1] / "assets" / "english.safetensors"
 """The model that ships with the package."""
-
-Stored = TypeVar("Stored", "Model", "Speaker")
 
 
 @storage.storable
@@ -34,12 +32,16 @@ class Part:
     settings: dict[str, Any]
     frontend: nn.Module
     background: Background
-    cohort: Speakers | None
+    cohort: Speakers | None  # for T-norm
+    impostors: Offsets | None = None  # of the cohort's phrases, for Z-norm
 
     @cached_property
     def scorer(self) -> Scorer:
         settings = Settings().updated(self.settings)
-        return Scorer(system_class(settings)(self.background, settings), self.cohort)
+        system = system_class(settings)(self.background, settings)
+        heard = self.impostors
+        impostors = Impostors(None, heard, len(heard.counts)) if heard else None
+        return Scorer(system, self.cohort, impostors)
 
 
 @storage.storable
@@ -66,17 +68,19 @@ def save(path: Path, value: Model | Speaker) -> None:
     storage.save(path, value, spkver=type(value).__name__, format=str(FORMAT))
 
 
-def load(path: Path, kind: type[Stored], device: torch.device) -> Stored:
+def load[Stored: (Model, Speaker)](path: Path, kind: type[Stored], device: torch.device) -> Stored:
     name = kind.__name__
     if not path.is_file():
         raise InputError(f"{path}: no such {name.lower()} file")
     try:
-        labels = storage.labels(path)
+        labels, _ = storage.contents(path)
         if labels.get("spkver") != name:
             raise InputError(f"{path}: not a spkver {name.lower()}")
+        if labels["format"] == "1":
+            return (format1.load_model if kind is Model else format1.load_speaker)(path, device)
         if labels["format"] != str(FORMAT):
             raise InputError(f"{path}: has format {labels['format']}; upgrade spkver to read it")
         return storage.load(path, device)
-    except (SafetensorError, KeyError, TypeError, ValueError) as error:
+    except (LookupError, TypeError, ValueError) as error:
         damaged = InputError(f"{path}: damaged, or not a spkver {name.lower()}")
         raise error if isinstance(error, InputError) else damaged from None

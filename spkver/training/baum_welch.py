@@ -9,6 +9,7 @@ from typing import Any
 from lightning.pytorch import LightningModule
 
 from spkver import storage
+from spkver.batching import budget
 from spkver.errors import InputError
 from spkver.estimation.growth import flat_start, sizes_up_to, split
 from spkver.estimation.statistics import Statistics, accumulate
@@ -64,7 +65,8 @@ class BaumWelch(LightningModule):
         self.phrases = self.phrases.to(self.device)
         model, units, _ = self.background
         lengths = self.phrases.features.lengths
-        self.resident = lengths.sum() * self.phrases.features.dim <= _RESIDENT_NUMBERS
+        room = min(_RESIDENT_NUMBERS, 8 * budget(self.device))
+        self.resident = lengths.sum() * self.phrases.features.dim <= room
         every = max(1, lengths.sum() // _FLAT_START_FRAMES)
         self.sample = self.phrases.select(lengths.nonzero()[0][::every].tolist() or [0])
         flat = flat_start(self.sample.features.read(), len(units.labels))

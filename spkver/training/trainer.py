@@ -13,7 +13,7 @@ import torch
 from lightning.pytorch import Callback, LightningModule, Trainer
 from lightning.pytorch.loggers import CSVLogger, TensorBoardLogger
 from lightning.pytorch.plugins.environments import LightningEnvironment
-from lightning.pytorch.strategies import DDPStrategy
+from lightning.pytorch.strategies import DDPStrategy, SingleDeviceStrategy
 from lightning.pytorch.utilities.exceptions import SIGTERMException
 from torch.multiprocessing.spawn import ProcessExitedException, ProcessRaisedException
 from tqdm.auto import tqdm
@@ -36,11 +36,12 @@ def fit(
     first, count = device.index or 0, settings.devices
     if device.type == "cuda" and first + count > torch.cuda.device_count():
         raise InputError(f"training.devices={count}: torch sees {torch.cuda.device_count()} GPUs")
+    one_device = SingleDeviceStrategy(device)
     with _quiet(), _errors_of_ranks():
         Trainer(
             accelerator=device.type,
             devices=count if device.type == "cpu" else list(range(first, first + count)),
-            strategy=_SummingRanks(start_method="spawn") if count > 1 else "auto",
+            strategy=_SummingRanks(start_method="spawn") if count > 1 else one_device,
             plugins=[LightningEnvironment()],  # a job of a sweep is not a rank of its cluster
             max_epochs=epochs,
             callbacks=[_Progress()],

@@ -3,7 +3,8 @@ import numpy as np
 import pytest
 import soundfile
 
-from spkver.data.audio import Source, read_audio, sample_rate
+from spkver.data.audio import read_audio, sample_rate
+from spkver.data.source import Source
 from spkver.errors import InputError
 
 RATE = 16000

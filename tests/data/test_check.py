@@ -65,12 +65,13 @@ def test_every_problem_is_listed_at_once(spkver, root):
         "wav.scp:7: b2 is silent",
         "wav.scp:6: b1 has 16000 Hz audio, but most have 8000 Hz",
         "text:12: not in the lexicon: 'tree' (word 2 of c3)",
+        "fold/trials:5: this trial is repeated from line 1",
         "fold/trials:6: the model z is not enrolled",
         "fold/background:4: the corpus lacks the audio or the text of nothing",
         "fold/trials:3: models are tested on their own enrolment utterances: b0",
+        "fold/background:3: the background list holds evaluation utterances: a3",
         "fold/background:3: the background list holds evaluation speakers: a",
         "fold/trials:4: wrong label; a speaks, and b is a model of b",
-        "fold/trials:5: this trial is repeated",
         "fold/trials:7: not in the lexicon: 'won'",
     ]
     found = problems(spkver, root)

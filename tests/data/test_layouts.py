@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from spkver.data.audio import Source
 from spkver.data.layouts import read_corpus
+from spkver.data.source import Source
 from spkver.errors import InputError
 from spkver.settings import CorpusSettings
 

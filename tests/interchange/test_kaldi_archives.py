@@ -5,8 +5,8 @@ import kaldiio
 import numpy as np
 import pytest
 
-from spkver.data.audio import Source
 from spkver.data.kaldi import read_script
+from spkver.data.source import Source
 from spkver.errors import InputError
 from spkver.interchange.kaldi_archives import read_archive, write_archive
 from spkver.interchange.scripts import read_features

@@ -9,21 +9,29 @@ class Backend:
     """One set of kernels, fed from and answering to the CPU."""
 
     def __init__(self, name):
+        name, _, self.size = name.partition("/")
         self.module = import_module(f"spkver.kernels.{name}")
         self.device = "cuda" if name == "cuda" and torch.cuda.is_available() else "cpu"
 
     def __getattr__(self, name):
         def call(*operands):
             operands = tree_map_only(torch.Tensor, lambda own: own.to(self.device), operands)
-            result = getattr(self.module, name)(*operands)
+            with pytest.MonkeyPatch.context() as patch:
+                if self.size:
+                    patch.setattr("spkver.kernels.cuda.small_graphs._MOST_ARCS", 0)
+                result = getattr(self.module, name)(*operands)
             return tree_map_only(torch.Tensor, torch.Tensor.cpu, result)
 
         return call
 
 
+def backend_named(name):
+    """With no GPU, `cuda` is Triton's interpreter."""
+    if name.startswith("cuda"):
+        pytest.importorskip("triton")
+    return Backend(name)
+
+
 @pytest.fixture(scope="session", params=["reference", "cpu", "cuda"])
 def backend(request):
-    """With no GPU, `cuda` is Triton's interpreter."""
-    if request.param == "cuda":
-        pytest.importorskip("triton")
-    return Backend(request.param)
+    return backend_named(request.param)

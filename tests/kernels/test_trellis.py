@@ -15,9 +15,16 @@ from spkver.kernels import Band, Trellis, reference
 from spkver.language.networks import EDGE, Network, compile_graphs
 from spkver.models.gmm import Gmm
 from spkver.recognition.emissions import build_trellis
+from tests.kernels.conftest import backend_named
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")  # the interpreter's log(0)
 PDFS = 3
+
+
+@pytest.fixture(scope="module", params=["reference", "cpu", "cuda", "cuda/large"])
+def backend(request):
+    """`cuda/large` gives every graph to the kernel for large ones."""
+    return backend_named(request.param)
 
 
 def random_network(rng):

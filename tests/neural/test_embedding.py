@@ -88,11 +88,14 @@ def test_an_embedding_module_is_normalised_and_fused(quick, write_module):
     means = "torch.stack([f[:n].mean(0) for f, n in zip(features, lengths // self.shift)])"
     write_module({"features, lengths // self.shift + 1": means})
     settings = quick.updated({"embedding.module": "bands.Bands", "embedding.backend": "plda"})
-    alone = evaluate(settings.updated({"system": "embedding", "normalization": "snorm"}))
+    alone = evaluate(
+        settings.updated({"system": "embedding", "normalization": "snorm"}), swept=["system"]
+    )
     assert alone["eer"] < 40 and "Gaussians" not in describe(alone)
     member = {"system": "gmm_ubm", "model.gaussians": 4}
     fused = evaluate(
-        settings.updated({"system": "fusion", "fusion.members": [member, "embedding"]})
+        settings.updated({"system": "fusion", "fusion.members": [member, "embedding"]}),
+        swept=["system"],
     )
     assert [own["system"] for own in fused["members"]] == ["gmm_ubm", "embedding"]
     assert fused["eer"] < 40 and min(fused["fusion"]["weights"]) > 0

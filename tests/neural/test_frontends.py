@@ -59,7 +59,7 @@ def test_changed_weights_are_not_answered_from_the_cache(quick, write_module, tm
     for gain in (torch.ones(20), torch.arange(20.0)):
         torch.save(gain, tmp_path / "gain")
         features.append(features_of(quick.updated({"frontend": BANDS})))
-        evaluate(embedding.updated({"out": tmp_path}))
+        evaluate(embedding.updated({"out": tmp_path}), swept=["system"])
         scores.add((tmp_path / "scores.txt").read_text())
     assert_close(features[1], gain * features[0], atol=1e-3, rtol=1e-4)
     assert len(scores) == 2
@@ -177,4 +177,4 @@ def test_a_bad_module_is_named(write_module, name, options, change, message):
 )
 def test_settings_that_cannot_work_are_refused(quick, changes, message):
     with pytest.raises(InputError, match=message):
-        evaluate(quick.updated(changes))
+        evaluate(quick.updated(changes), swept=["system"])

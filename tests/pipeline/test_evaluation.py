@@ -21,7 +21,9 @@ def scores_of(results):
 @pytest.mark.parametrize("system", [own for own in SYSTEMS if own != "embedding"])
 def test_every_system_tells_synthetic_voices_apart(base, system):
     results = evaluate(
-        base.updated({"system": system, "model.gaussians": 16 if system == "gmm_ubm" else 2})
+        base.updated(
+            {"system": system, "model.gaussians": {"gmm_ubm": 16, "best": None}.get(system, 2)}
+        )
     )
     assert results["eer_interval"][0] <= results["eer"] < 35
     assert len(scores_of(results)) == sum(results["trials"].values()) == 360
@@ -48,7 +50,7 @@ def test_silent_and_short_tests_are_rejected_trials(base, corpus, tmp_path):
     [
         {"system": "fusion", "fusion.rule": "logistic"},
         {"normalization": "asnorm", "calibrate": True},
-        {"system": "best"},
+        {"system": "best", "model.gaussians": None},
     ],
     ids=str,
 )

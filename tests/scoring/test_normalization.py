@@ -46,7 +46,7 @@ def development():
 
 def test_logistic_fusion_agrees_with_scikit_learn(development):
     scores, targets = development
-    peer = LogisticRegression(C=1e9, class_weight="balanced", solver="newton-cholesky").fit(
+    peer = LogisticRegression(alpha=1e-9, class_weight="balanced", solver="newton-cholesky").fit(
         scores, targets
     )
     np.testing.assert_allclose(

@@ -42,7 +42,7 @@ AXES |= {"normalization": ("none", "tnorm")}
 def test_any_number_of_axes(tmp_path, count):
     axes, texts = list(AXES)[:count], []
     for index, values in enumerate(product(*map(AXES.get, axes))):
-        name = ",".join(map("{}={}".format, axes, values)) or "default"
+        name = ",".join(map("{}={}".format, axes, values, strict=True)) or "default"
         texts.append(run(tmp_path / name, zip(axes, values, strict=True), gap=index / 5))
     page, latex = report(tmp_path), (tmp_path / "report" / "report.tex").read_text()
     assert all(text in page and text in latex for text in texts)

@@ -149,8 +149,8 @@ def test_files_that_do_not_belong_are_refused_by_name(store, said, tmp_path):
     path.write_bytes(path.read_bytes()[:-9])
     with pytest.raises(InputError, match=r"alice\.safetensors: damaged"):
         Verifier(store).verify("alice", *test)
-    storage.save(path, None, spkver="Speaker", format="2")
-    with pytest.raises(InputError, match="has format 2; upgrade"):
+    storage.save(path, None, spkver="Speaker", format="3")
+    with pytest.raises(InputError, match="has format 3; upgrade"):
         Verifier(store).verify("alice", *test)
 
 

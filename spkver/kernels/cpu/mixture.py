@@ -56,6 +56,13 @@ def moments(
     return total
 
 
+def whole_moments(
+    gaussians: Gaussians, features: Tensor, runs: Runs, speakers: int, squares: bool
+) -> tuple[Tensor, Moments]:
+    emissions, ones = features.new_empty(runs.cells), features.new_ones(runs.cells)
+    return emissions, moments(gaussians, features, runs, emissions, ones, speakers, squares, False)
+
+
 _KEY, _FRAME, _LENGTH, _OFFSET = range(4)  # columns of the sorted table of runs
 
 

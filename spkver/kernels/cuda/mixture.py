@@ -4,6 +4,7 @@ The quadratic form is expanded into two matrix products. That cancels badly in T
 centred on the mixture's first mean and each product is three TF32 ones, about as exact as float32.
 """
 
+import torch
 import triton
 import triton.language as tl
 from torch import Tensor
@@ -26,7 +27,8 @@ def log_densities(gaussians: Gaussians, features: Tensor, runs: Runs) -> Tensor:
 def _evaluated(gaussians: Gaussians, features: Tensor, runs: Runs, out: Tensor) -> Tensor:
     if runs.cells:
         operands, sizes = _operands(gaussians, features, runs)
-        _log_likelihoods[(len(runs.lengths),)](*operands, out, **sizes, APART=out.ndim > 1)
+        with torch.cuda.device_of(out):  # Triton launches on the current device
+            _log_likelihoods[(len(runs.lengths),)](*operands, out, **sizes, APART=out.ndim > 1)
     return out
 
 
@@ -49,9 +51,10 @@ def moments(
         )
         sizes["BLOCK_T"] = min(32, sizes["BLOCK_T"])  # or its sums spill out of the registers
         cells = emissions.contiguous(), occupancies.contiguous()
-        _moments[(len(runs.lengths), *blocks)](
-            *operands, *cells, *total[:2], total.squares if squares else None, **sizes
-        )
+        with torch.cuda.device_of(features):
+            _moments[(len(runs.lengths), *blocks)](
+                *operands, *cells, *total[:2], total.squares if squares else None, **sizes
+            )
     return total
 
 
@@ -67,6 +70,7 @@ def _operands(gaussians: Gaussians, features: Tensor, runs: Runs) -> tuple[tuple
         "BLOCK_M": 16 if mixtures <= 48 else 32,
         "num_warps": 4,
         "num_stages": 1,
+        "enable_fp_fusion": True,  # Triton 3.9 warns unless a launch chooses
     }
 
 
@@ -169,7 +173,8 @@ def _moments(
     gaussian = (speaker * pdf_count + pdf) * mixtures + m
     seen = (m < mixtures) & (count != 0)
     n, c, linear = count.to(tl.float64), centre.to(tl.float64), first.to(tl.float64)
-    tl.atomic_add(counts + gaussian, n, seen & (tl.program_id(2) == 0), "relaxed")
+    if tl.program_id(2) == 0:
+        tl.atomic_add(counts + gaussian, n, seen, "relaxed")
     at, mask = gaussian[:, None] * DIM + d[None, :], seen[:, None] & (d < DIM)[None, :]
     tl.atomic_add(sums + at, linear + c * n[:, None], mask, "relaxed")
     if squares is not None:

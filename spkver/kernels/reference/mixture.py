@@ -5,9 +5,8 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
+from spkver.batching import budget
 from spkver.kernels.operands import Gaussians, Moments, Runs
-
-_BUDGET = 2**22  # cells x mixtures x dim at a time
 
 
 def log_likelihoods(gaussians: Gaussians, features: Tensor, runs: Runs) -> Tensor:
@@ -47,7 +46,7 @@ def _components(
     gaussians: Gaussians, features: Tensor, runs: Runs
 ) -> Iterator[tuple[Tensor, tuple[Tensor, Tensor], Tensor, Tensor]]:
     """Yield cells, their (speaker, pdf), frames [cells, 1, dim] and densities [cells, mixtures]."""
-    step = max(1, _BUDGET // gaussians.means[0, 0].numel())
+    step = max(1, budget(features.device) // 4 // gaussians.means[0, 0].numel())
     for cells in torch.arange(runs.cells, device=features.device).split(step):
         speakers, pdfs, frames, *_ = runs.singles(cells)
         x = features[frames, None].double()

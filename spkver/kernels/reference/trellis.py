@@ -1,29 +1,55 @@
 """One recursion, run forwards or backwards, summing over paths or keeping the best."""
 
+from collections.abc import Iterator
 from math import inf
 
 import torch
 from torch import Tensor
 
+from spkver.batching import budget, slices
 from spkver.kernels.operands import TIE, Alignment, Band, Graphs, Posteriors, Trellis
+
+_COPIES = 2  # a search here takes twice the memory for a cell that the tuned kernels do
 
 
 def forward(trellis: Trellis, best: bool) -> Tensor:
-    return _Search(trellis, best).log_total
+    log_total = trellis.impossible()
+    for rows, part in _parts(trellis):
+        log_total[rows] = _Search(part, best).log_total
+    return log_total
 
 
 def forward_backward(trellis: Trellis) -> Posteriors:
-    search = _Search(trellis, best=False)
-    log_future = search.future()
-    log_past = search.log_past - search.log_total.nan_to_num(neginf=0)[:, None, None]
-    occupancies = torch.zeros_like(trellis.emissions, dtype=torch.float64).index_put_(
-        (search.cells[search.inside],), (log_past + log_future).exp()[search.inside], True
-    )
-    log_stays = log_past[:, :-1] + search.log_stay[:, None] + (search.emissions + log_future)[:, 1:]
-    return Posteriors(search.log_total, occupancies.float(), log_stays.exp().sum(1).float())
+    log_total, occupancies, stays = Posteriors.blank(trellis)
+    for rows, part in _parts(trellis):
+        search = _Search(part, best=False)
+        log_future = search.future()
+        log_past = search.log_past - search.log_total.nan_to_num(neginf=0)[:, None, None]
+        shares = (log_past + log_future).exp()[search.inside]
+        occupancies.index_add_(0, search.cells[search.inside], shares.to(occupancies))
+        log_onward = (search.emissions + log_future)[:, 1:]
+        stays[rows] = (log_past[:, :-1] + search.log_stay[:, None] + log_onward).exp().sum(1)
+        log_total[rows] = search.log_total
+    return Posteriors(log_total, occupancies, stays)
 
 
 def viterbi(trellis: Trellis, beam: float) -> Alignment:
+    log_best, path, band = Alignment.blank(trellis)
+    for rows, part in _parts(trellis):
+        log_best[rows], path[rows], (band.start[rows], band.stop[rows]) = _aligned(part, beam)
+    return Alignment(log_best, path, band)
+
+
+def _parts(trellis: Trellis) -> Iterator[tuple[slice, Trellis]]:
+    """As many rows at a time as the budget allows, if each is written out in full."""
+    batch, states = trellis.offsets.shape
+    arcs = trellis.graphs.sources.shape[2] + trellis.graphs.targets.shape[2]
+    cost = _COPIES * states * (trellis.frames + arcs)
+    for rows in slices(batch * bool(len(trellis.emissions)), cost, budget(trellis.lengths.device)):
+        yield rows, trellis.rows(rows)
+
+
+def _aligned(trellis: Trellis, beam: float) -> Alignment:
     search = _Search(trellis, best=True)
     log_through = search.log_past + search.future()
     near = log_through > search.log_total[:, None, None] - beam - TIE
@@ -53,9 +79,8 @@ class _Search:
         self.times = torch.arange(self.frames, device=device)[:, None]
         start, stop = (edge[:, None] for edge in trellis.band)
         self.inside = (start <= self.times) & (self.times < stop)
-        self.cells = torch.where(self.inside, trellis.offsets[:, None] + self.times, -1)
-        padded = torch.cat([trellis.emissions, trellis.emissions.new_full((1,), -inf)])
-        self.emissions = padded[self.cells].double()
+        self.cells = torch.where(self.inside, trellis.offsets[:, None] + self.times, 0)
+        self.emissions = trellis.emissions[self.cells].double().where(self.inside, -inf)
 
         # The self-loop becomes each state's first arc, and the other arcs pay for leaving.
         self.log_stay, log_leave = trellis.log_stay.double(), trellis.log_leave.double()

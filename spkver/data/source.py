@@ -1,0 +1,21 @@
+"""Where an utterance is, and how long it may be."""
+
+from typing import NamedTuple
+
+from spkver.errors import InputError
+
+LONGEST_SECONDS = 300
+
+
+class Source(NamedTuple):
+    path: str
+    channel: int | None = None  # from 0; by default, the mean of all
+    start: float = 0.0  # seconds
+    end: float | None = None
+    offset: int | None = None  # for ready-made features: their first byte in the file
+    distortion: int | None = None  # the seed of a simulated channel to hear it through
+
+
+def check_length(name: str, seconds: float) -> None:
+    if seconds > LONGEST_SECONDS:
+        raise InputError(f"{name}: longer than the limit of {LONGEST_SECONDS} s for one utterance")
