@@ -1,6 +1,6 @@
-"""Check every CUDA path against the float64 reference, then time it, on synthetic features.
+"""Check the CUDA paths against the reference and the CPU, then time them, on synthetic input.
 
-Needs only torch, torchaudio, Triton, Numba and Lightning.
+Runs on Python 3.12 with torch 2.11, and needs neither Hydra nor an audio library.
 """
 
 import argparse
@@ -17,12 +17,14 @@ import torch
 from torch.testing import assert_close
 
 from benchmarks import planted
+from benchmarks.gpu_paths import check_paths
 from spkver import kernels
 from spkver.cache import Cache
 from spkver.devices import choose_device, wait_for
 from spkver.evaluation.metrics import Roc
 from spkver.frontend.mfcc import Mfcc
 from spkver.kernels import reference
+from spkver.language.grammars import sequence
 from spkver.recognition.emissions import build_trellis
 from spkver.settings import HMM_SYSTEMS, FrontendSettings, Settings
 
@@ -38,9 +40,8 @@ def timed(device: torch.device, work: Callable[[], Any], warm: bool = True) -> t
 
 def check_kernels(device: torch.device, phrases: int, mixtures: int) -> None:
     model = planted.random_hmm(mixtures, 39)
-    batch = next(
-        planted.speak(model, [0] * phrases, device=str(device)).batches(planted.UNITS.network)
-    )
+    spoken = planted.speak(model, [0] * phrases, device=str(device))
+    batch = next(spoken.batches(planted.UNITS.network))
     gaussians = model.to(device).gaussians()
     trellis, runs = build_trellis(model, batch)
     occupancies = kernels.forward_backward(trellis).occupancies
@@ -56,11 +57,28 @@ def check_kernels(device: torch.device, phrases: int, mixtures: int) -> None:
         "forward_backward": (trellis,),
         "viterbi": (trellis, 0.0),
     }
-    for name, operands in calls.items():
+    grammar = planted.UNITS.build(sequence(planted.LEXICON.entries, 6))
+    wide, _ = build_trellis(model, next(spoken.select(range(2)).batches(lambda _: grammar)))
+    calls |= {"forward_backward/large": (wide,), "viterbi/large": (wide, 0.0)}
+    for label, operands in calls.items():
+        name = label.partition("/")[0]
         ours, seconds = timed(device, partial(getattr(kernels, name), *operands))
         expected, slow = timed(device, partial(getattr(reference, name), *operands), warm=False)
         assert_close(ours, expected, rtol=1e-3, atol=1e-2)
-        print(f"{name:<18}{mixtures:>3} Gaussians {1e3 * seconds:9.2f} ms {slow / seconds:8.1f}x")
+        print(f"{label:<24}{mixtures:>3} Gaussians {1e3 * seconds:9.2f} ms {slow / seconds:8.1f}x")
+
+
+def check_gradients(device: torch.device) -> None:
+    """Of the likelihood of all paths, by the features and by the means."""
+    found = []
+    for own in (device, torch.device("cpu")):
+        model = planted.random_hmm(3, 13)
+        batch = next(planted.speak(model, [0, 0], device=str(own)).batches(planted.UNITS.network))
+        inputs = batch.frames.features.requires_grad_(), model.to(own).means.requires_grad_()
+        total = kernels.forward(build_trellis(model, batch)[0]).sum()
+        found.append([gradient.cpu() for gradient in torch.autograd.grad(total, inputs)])
+    assert_close(*found, rtol=1e-2, atol=1e-2)
+    print("gradients agree with the CPU's")
 
 
 def check_frontend(device: torch.device, phrases: int) -> None:
@@ -101,7 +119,7 @@ def time_table2(device: torch.device, work: planted.Workload, sizes: tuple[int, 
             for classes in (1, 2, 4, 8, 16, 32):
                 own = replace(system, settings=settings.updated({"adaptation.classes": classes}))
                 values, seconds = timed(device, partial(work.scores, own), warm=False)
-                eer = 100 * Roc.of(values, work.targets).equal_error_rate()
+                eer = 100 * float(Roc.of(values, work.targets).equal_error_rate())
                 cells.append(f"{eer:5.1f}% {seconds:5.2f} s")
             print(f"{gaussians:>3} Gaussians:", " | ".join(cells))
         print(f"Table 2 grid, training included: {perf_counter() - start:.1f} s")
@@ -119,12 +137,18 @@ def main() -> None:
     parser.add_argument("--small", action="store_true", help="a rehearsal that takes seconds")
     options = parser.parse_args()
     device = choose_device(options.device)
-    print(torch.cuda.get_device_name(device) if device.type == "cuda" else "CPU", torch.__version__)
+    print(
+        torch.cuda.get_device_name(device) if device.type == "cuda" else device, torch.__version__
+    )
     phrases, sizes = (2, (2, 3)) if options.small else (256, (5, 10, 20, 40, 80))
     for mixtures in (1, *sizes):
         check_kernels(device, phrases, mixtures)
     check_frontend(device, phrases)
+    check_gradients(device)
     check_systems(device)
+    check_paths(device)
+    if getattr(kernels.backend(device), "failed", False):
+        raise SystemExit("Triton failed, so plain torch was checked in its place")
     shape = (4, 30, 6, 2) if options.small else ()
     time_table2(device, planted.yoho_shaped(str(device), *shape), sizes)
 

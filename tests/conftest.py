@@ -1,4 +1,6 @@
 import os
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -49,6 +51,12 @@ def base(corpus, tmp_path_factory):
 
 
 @pytest.fixture
+def where(corpus, tmp_path):
+    """That corpus, and a new folder, as overrides."""
+    return [f"corpus.root={corpus}", f"protocol.dir={corpus / 'protocol'}", f"out={tmp_path}/out"]
+
+
+@pytest.fixture
 def spkver(capsys):
     """Runs the command, and returns its status, output and errors."""
     from spkver.cli.main import main
@@ -57,6 +65,20 @@ def spkver(capsys):
         capsys.readouterr()
         status = main([str(own) for own in arguments])
         return status, *capsys.readouterr()
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def python():
+    """Runs Python in a process of its own, with Triton's compiler and not its interpreter."""
+
+    def run(*arguments, cwd=Path(__file__).parents[1]):
+        environment = {key: own for key, own in os.environ.items() if key != "TRITON_INTERPRET"}
+        command = [sys.executable, *map(str, arguments)]
+        done = subprocess.run(command, cwd=cwd, env=environment, text=True, capture_output=True)
+        assert (done.returncode, done.stderr) == (0, "")
+        return done.stdout
 
     return run
 

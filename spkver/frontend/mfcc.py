@@ -66,7 +66,7 @@ class Mfcc(nn.Module):
             statics = torch.cat([statics, self._log_energies(waveforms)], 2)
         if settings.rasta:
             statics = _rasta(statics)
-        if settings.level:
+        if settings.level and not settings.cmn:
             statics[..., -1:] -= _loud_mean(statics[..., -1:], lengths, energies.sum(2, True).log())
 
         parts, moving = [statics], statics

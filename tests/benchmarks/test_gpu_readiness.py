@@ -1,36 +1,45 @@
-import os
-import subprocess
-import sys
+import ast
 from pathlib import Path
 
 import pytest
 
 from benchmarks import launches, planted
 
+ON_A_BARE_IMAGE = """
+import sys
+sys.modules.update(hydra=None, omegaconf=None, soundfile=None, av=None, platformdirs=None)
+import tests.devices.standin
+from benchmarks.gpu_check import main
+main()
+ours = [own for name, own in sys.modules.items() if name.startswith(("spkver", "benchmarks"))]
+print(*(getattr(own, "__file__", None) or "" for own in ours), sep="\\n")
+"""
 
-def python(*arguments):
-    environment = {name: own for name, own in os.environ.items() if name != "TRITON_INTERPRET"}
-    root = Path(__file__).parents[2]
-    return subprocess.check_output(
-        [sys.executable, *arguments], cwd=root, env=environment, text=True
-    )
 
-
-def test_triton_kernels_compile_for_a100_and_h100():
+def test_triton_kernels_compile_for_a100_and_h100(python):
     pytest.importorskip("triton")
-    built = {
-        tuple(line.split()[:2]) for line in python("-m", "benchmarks.compile_triton").splitlines()
-    }
-    for name in ("log_likelihoods", "moments", "forward", "forward_backward", "viterbi"):
-        assert {(name, "sm_80"), (name, "sm_90")} <= built
+    lines = python("-m", "benchmarks.compile_triton").splitlines()
+    spilled = {(name, card): int(size) for name, card, _, _, size, *_ in map(str.split, lines)}
+    searches = ("forward", "forward_backward", "viterbi")
+    for name in ("log_likelihoods", "moments", *searches, *(f"{own}/large" for own in searches)):
+        assert spilled[name, "sm_80"] <= 16 and spilled[name, "sm_90"] <= 16
 
 
-def test_gpu_check_rehearses_without_hydra_or_soundfile():
-    script = (
-        "import sys; sys.modules.update(hydra=None, omegaconf=None, soundfile=None);"
-        "from benchmarks.gpu_check import main; main()"
-    )
-    assert "Table 2 grid" in python("-c", script, "--device", "cpu", "--small")
+def test_gpu_check_on_a_second_device_with_only_what_a_gpu_image_has(python):
+    out = python("-c", ON_A_BARE_IMAGE, "--device", "standin", "--small")
+    for path in (
+        "stored model",
+        "feature store",
+        "text check",
+        "decoding",
+        "embedding",
+        "gradients",
+    ):
+        assert path in out
+    files = [Path(line) for line in out.splitlines() if line.endswith(".py")]
+    assert len(files) > 100
+    for file in [*files, *Path(__file__).parents[2].glob("spkver/kernels/cuda/*.py")]:
+        ast.parse(file.read_text(encoding="utf-8"), file, feature_version=(3, 12))
 
 
 def test_more_speakers_and_phrases_need_no_more_launches_or_waits():

@@ -22,11 +22,6 @@ from spkver.settings.presets import CONF
 PRESETS = sorted(f"{p.parent.relative_to(CONF)}={p.stem}" for p in CONF.glob("*/**/*.yaml"))
 
 
-@pytest.fixture
-def where(corpus, tmp_path):
-    return [f"corpus.root={corpus}", f"protocol.dir={corpus / 'protocol'}", f"out={tmp_path}/out"]
-
-
 def settings_of(*arguments):
     seen = []
     overrides.run("evaluate", seen.append, arguments)

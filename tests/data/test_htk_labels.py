@@ -54,3 +54,11 @@ def test_an_htk_setup_is_a_data_directory(tmp_path):
         (f"{tmp_path}/mfc/007.mfc", "26 'EM dieciséis"),
         ("/x/1.mfc", "TWO"),
     ]
+
+
+def test_an_alignment_of_states_gives_its_words(tmp_path):
+    states = ["s2 -9 sil -20 SENT-START", "s3 -11", "s2 -8 w -30 ONE", "s3 -7", "s2 -9 ah -25"]
+    states += ["s2 -9.5 n -1.9e+01", "s2 -4 t -30 26", "s2 -4 uw -30"]
+    lines = [f"{time} {time + 1} {state}" for time, state in enumerate(states)]
+    (tmp_path / "a.mlf").write_text("\n".join(["#!MLF!#", '"*/a.rec"', *lines, "."]))
+    assert read_transcripts(tmp_path / "a.mlf")["a"].rest == "ONE 26"

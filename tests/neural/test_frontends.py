@@ -20,6 +20,7 @@ from spkver.frontend import Imported
 from spkver.frontend.extraction import extract
 from spkver.frontend.padding import stretched
 from spkver.pipeline.evaluation import evaluate
+from spkver.pipeline.experiment import Experiment
 from spkver.pipeline.stages import Stages
 from spkver.pipeline.workspace import workspace
 
@@ -178,3 +179,16 @@ def test_a_bad_module_is_named(write_module, name, options, change, message):
 def test_settings_that_cannot_work_are_refused(quick, changes, message):
     with pytest.raises(InputError, match=message):
         evaluate(quick.updated(changes), swept=["system"])
+
+
+def test_the_text_check_hears_a_changed_network(quick, write_module, tmp_path):
+    loading = f"self.gain = torch.load({str(tmp_path / 'gain')!r})"
+    write_module({".mT": ".mT * self.gain", "self.shift = shift": f"self.shift = shift; {loading}"})
+    settings, shortfalls = quick.updated({"frontend": BANDS, "text.wrong": "one_word"}), []
+    for gain in (torch.ones(20), torch.arange(20.0) < 5):
+        torch.save(gain, tmp_path / "gain")
+        with workspace(settings) as space:
+            shortfalls.append(
+                Experiment(space, settings).shortfalls(space.task.protocol.trials[-9:])
+            )
+    assert not shortfalls[0].allclose(shortfalls[1])

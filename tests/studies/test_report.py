@@ -120,3 +120,25 @@ def test_bad_input_gives_one_line(spkver, tmp_path, monkeypatch, arguments, name
     write_text(tmp_path / "cut" / "scores.txt", "a a0 1.0\n")
     status, _, errors = spkver("report", *arguments.split())
     assert status == 2 and errors.count("\n") == 1 and named in errors
+
+
+def test_runs_whose_trials_have_prompts(spkver, where, tmp_path):
+    sweep = ["model.gaussians=2", "text.wrong=random", "system=hmm_map,hmm_mllr"]
+    assert spkver("evaluate", "-m", *where, *sweep)[0] == 0
+    runs = sorted(tmp_path.glob("out/system=*"))
+    eers = [json.loads((own / "results.json").read_text())["eer"] for own in runs]
+    status, page, _ = spkver("report", tmp_path / "out")
+    assert status == 0 and all(f"| {eer:.2f} (" in page for eer in eers)
+    assert paired(*runs).points == pytest.approx(eers[0] - eers[1])
+
+
+def test_a_cell_gets_its_classes_or_is_marked(spkver, where, tmp_path):
+    sweep = ["model.gaussians=1,2,99", "adaptation.classes=1,2,64"]
+    assert spkver("evaluate", "-m", *where, "training.iterations=1", *sweep)[0] == 0
+    out = tmp_path / "out"
+    assert len({path.read_text() for path in out.glob("*/scores.txt")}) == 9
+    page, latex = report(out), (out / "report/report.tex").read_text()
+    for row in tidy(out):
+        assert ("of the Gaussians" in row["note"]) == (row["model.gaussians"] == "99")
+        assert ("of 64 classes" in row["note"]) == (row["adaptation.classes"] == "64")
+    assert page.count(") †") == latex.count(r") \dag") == 5

@@ -1,9 +1,11 @@
 """The whole path from two folders to a table, on small generated trees of synthetic speech."""
 
 import csv
+import json
 
 import pytest
 
+from spkver.settings.changes import flattened
 from spkver.studies.thesis import TABLES
 from tests import trees
 
@@ -84,3 +86,13 @@ def test_the_opw_tables_join_single_digits(spkver, tmp_path):
     first = rows(tmp_path / "opw_table1.csv")[:5]
     assert sum(float(own["ours"]) for own in first[1:]) == pytest.approx(100, abs=0.1)
     assert [own["published"] for own in cells[5:]] == ["88.1", "0.78", "1.52"]
+
+
+def test_an_override_counts_even_if_it_is_the_usual_default(spkver, where, tmp_path):
+    given = {"scoring.beam": 0, "model.gaussians": 2, "adaptation.prior_frames": 500}
+    arguments = [f"{name}={value}" for name, value in given.items()]
+    assert spkver("reproduce", "table5", *where, *arguments)[0] == 0
+    config = json.loads(next(tmp_path.glob("out/runs/*/*/results.json")).read_text())["config"]
+    assert flattened(config).items() >= (given | {"adaptation.min_frames": 1000}).items()
+    assert spkver("reproduce", "table5", *where, "protocol.dir=nowhere")[0] == 2
+    assert {path.suffix for path in tmp_path.glob("out/table5*")} == {".old"}
