@@ -53,10 +53,11 @@ test-slurm: $(READY)
 	sh tests/slurm/one_node.sh $(BIN)/pytest tests/slurm/check_slurm.py
 
 # The English model that ships with the package.
-AN4 ?= ../shared/corpora/an4
 .PHONY: model
 model: $(READY)
-	$(BIN)/spkver train corpus=an4 corpus.root=$(AN4) experiment=english out=runs/english
+	$(INSTALL) '.[bench]'
+	$(BIN)/python -m benchmarks.english_corpus runs/english/corpus
+	$(BIN)/spkver train corpus.root=runs/english/corpus/all.csv experiment=english out=runs/english
 	cp runs/english/model.safetensors spkver/assets/english.safetensors
 	chmod a+r spkver/assets/english.safetensors
 
@@ -68,6 +69,7 @@ bench: $(READY)
 	$(BIN)/python -m benchmarks.against_python
 	$(BIN)/python -m benchmarks.recognition
 	$(BIN)/python -m benchmarks.everyday
+	$(BIN)/python -m benchmarks.robustness
 	$(BIN)/python -m benchmarks.scaling
 	$(BIN)/python -m benchmarks.breadth
 

@@ -7,9 +7,9 @@ __version__ = "0.1.0"
 
 _HOMES = {
     "InputError": "errors",
-    "Recognizer": "systems.recognizer",
+    "Recognizer": "serving.recognizer",
     "Settings": "settings",
-    "Verifier": "systems.verifier",
+    "Verifier": "serving.verifier",
     "evaluate": "pipeline.evaluation",
     "train": "pipeline.packaging",
 }

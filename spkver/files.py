@@ -21,7 +21,7 @@ RUN_FILES = ("results.json", "scores.txt", "key.txt", "det.png", "roc.png")
 def replacing(path: Path) -> Iterator[Path]:
     """A place to write, which becomes `path` once the block has ended well."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.stem[:100]}.{uuid4().hex[:8]}{PARTIAL}")
+    partial = path.with_name(f".{path.stem[:50]}.{uuid4().hex[:8]}{PARTIAL}")
     try:
         yield partial
         partial.replace(path)

@@ -8,6 +8,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, ProcessPoolExecutor, ThreadPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
+from contextlib import contextmanager
 from multiprocessing import current_process, get_context, parent_process
 
 _WATCH = "spkver_parent_watch"
@@ -41,6 +42,23 @@ def one_core_each(work: Callable[[int], int], jobs: int, fork: bool) -> Iterator
     finally:
         executor.shutdown(cancel_futures=True)
         torch.set_num_threads(cores)
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """Keep torch and the kernels to the calling thread.
+
+    One recording gains nothing from more, while OpenMP's threads hang after a fork, and spin
+    against those of a server's other workers.
+    """
+    import torch
+
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
 
 
 def _may_fork() -> bool:

@@ -2,7 +2,8 @@
 
 import hashlib
 import json
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from functools import cache, partial
 from inspect import signature
 from pathlib import Path
@@ -18,6 +19,7 @@ from xxhash import xxh3_64
 from spkver.files import replacing
 
 _KINDS: dict[str, type] = {}
+_WIDE = {str(dtype): dtype for dtype in (torch.float32, torch.float64)}
 
 
 class DamagedError(ValueError):
@@ -30,13 +32,19 @@ def storable[Kind: type](kind: Kind) -> Kind:
     return kind
 
 
-def save(path: Path, value: Any, **labels: str) -> None:
-    """Write atomically, with a checksum. The `labels` can be read without the value."""
+def save(path: Path, value: Any, compact: bool = False, **labels: str) -> None:
+    """Write atomically, with a checksum. The `labels` can be read without the value.
+
+    A `compact` file keeps each tensor in the narrowest float that holds it exactly.
+    """
     arrays: dict[str, np.ndarray] = {}
-    tree = json.dumps(_flattened(value, arrays))
+    tree = json.dumps(_flattened(value, arrays, compact=compact))
     checksum = hashed(xxh3_64(), tree, arrays.values())
     with replacing(path) as unfinished:
-        save_file(arrays, unfinished, {"value": tree, "checksum": checksum, **labels})
+        try:
+            save_file(arrays, unfinished, {"value": tree, "checksum": checksum, **labels})
+        except SafetensorError as error:  # such as a full disk
+            raise OSError(f"cannot write {path}: {error}") from None
 
 
 def load(path: Path, device: torch.device | str = "cpu", check: bool = True) -> Any:
@@ -44,21 +52,50 @@ def load(path: Path, device: torch.device | str = "cpu", check: bool = True) -> 
 
     On the CPU tensors are mapped from the file, so with no `check` only those in use are read.
     """
+    return rebuilt(*unpacked(path, check), device)
+
+
+def unpacked(path: Path, check: bool = True) -> tuple[Any, list[Tensor]]:
+    """A file's value as a JSON tree, and the tensors that it numbers. Nothing is built or run."""
     labels, tensors = contents(path)
     if check:
         checksum = hashed(xxh3_64(), labels.get("value", ""), map(Tensor.numpy, tensors))
         if checksum != labels.get("checksum"):
             raise DamagedError(f"{path}: its checksum is wrong")
+    return json.loads(labels["value"]), tensors
+
+
+def rebuilt(tree: Any, tensors: list[Tensor], device: torch.device | str) -> Any:
     with torch.device("cpu"):
-        return _rebuilt(json.loads(labels["value"]), tensors, device)
+        return _rebuilt(tree, tensors, device)
+
+
+def fields_of(kind: str, tree: Any) -> Iterator[dict[str, Any]]:
+    """Of each object of a storable class in a tree, by the class's name."""
+    if isinstance(tree, dict) and kind in tree:
+        yield tree[kind]
+    if isinstance(tree, dict | list):
+        for branch in tree.values() if isinstance(tree, dict) else tree:
+            yield from fields_of(kind, branch)
 
 
 def contents(path: Path) -> tuple[dict[str, str], list[Tensor]]:
     """A file's labels, and its tensors in the order in which they were saved."""
+    with _opened(path) as file, torch.device("cpu"):
+        names = sorted(file.keys(), key=lambda name: (len(name), name))
+        return file.metadata() or {}, [file.get_tensor(name) for name in names]
+
+
+def labels_of(path: Path) -> dict[str, str]:
+    with _opened(path, "np") as file:
+        return file.metadata() or {}
+
+
+@contextmanager
+def _opened(path: Path, framework: str = "pt") -> Iterator[Any]:
     try:
-        with safe_open(path, "pt") as file, torch.device("cpu"):
-            names = sorted(file.keys(), key=lambda name: (len(name), name))
-            return file.metadata() or {}, [file.get_tensor(name) for name in names]
+        with safe_open(path, framework) as file:
+            yield file
     except SafetensorError as error:
         raise DamagedError(f"{path}: {error}") from None
 
@@ -79,14 +116,25 @@ def hashed(total: Any, tree: str, arrays: Iterable[np.ndarray]) -> str:
     return total.hexdigest()
 
 
-def _flattened(value: Any, arrays: dict[str, np.ndarray], describe: Callable | None = None) -> Any:
+def _flattened(
+    value: Any,
+    arrays: dict[str, np.ndarray],
+    describe: Callable | None = None,
+    compact: bool = False,
+) -> Any:
     """A tree for JSON, whose tensors are put in `arrays` and named."""
     kind: Any = type(value)
-    inner = partial(_flattened, arrays=arrays, describe=describe)
+    inner = partial(_flattened, arrays=arrays, describe=describe, compact=compact)
     if value is None or kind in (str, int, float, bool):
         return value
     if isinstance(value, Tensor):
         arrays[name := str(len(arrays))] = value.detach().cpu().contiguous().numpy()
+        for narrow in (
+            (torch.float16, torch.float32) if compact and value.dtype in _WIDE.values() else ()
+        ):
+            if narrow != value.dtype and value.to(narrow).to(value.dtype).equal(value):
+                arrays[name] = value.detach().to("cpu", narrow).contiguous().numpy()
+                return {"narrowed": [name, str(value.dtype)]}
         return {"tensor": name}
     if kind is bytes:
         arrays[name := str(len(arrays))] = np.frombuffer(value, np.uint8)
@@ -118,6 +166,8 @@ def _rebuilt(tree: Any, tensors: list[Tensor], device: torch.device | str) -> An
     ((kind, parts),) = tree.items()
     if kind == "tensor":
         return tensors[int(parts)].to(device)
+    if kind == "narrowed":
+        return tensors[int(parts[0])].to(device, _WIDE[parts[1]])
     if kind == "bytes":
         return tensors[int(parts)].numpy().tobytes()
     if kind in ("tuple", "dict"):

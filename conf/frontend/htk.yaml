@@ -5,3 +5,4 @@ low_hz: 0.0
 cepstra: 12
 cmn: false
 deltas: 2
+pause_ms: null

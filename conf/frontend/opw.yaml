@@ -3,3 +3,4 @@ window_ms: 30.0
 cepstra: 12
 energy: log
 deltas: 2
+pause_ms: null

@@ -3,3 +3,4 @@ sample_rate: 8000
 filters: 24
 cepstra: 12
 deltas: 2
+pause_ms: null

@@ -10,3 +10,4 @@ energy: none
 deltas: 1
 rasta: true
 vad_db: 30.0
+pause_ms: null

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from spkver.cli.everyday import add_reading, kernels_for, model_parser
 from spkver.cli.transcripts import add_outputs, write_outputs
-lazy from spkver.systems.recognizer import Recognizer
+lazy from spkver.serving.recognizer import Recognizer
 
 
 def main(arguments: Sequence[str]) -> None:
@@ -15,7 +15,7 @@ def main(arguments: Sequence[str]) -> None:
     add_reading(parser)
     add_outputs(parser)
     options = parser.parse_args(arguments)
-    recognizer = Recognizer(options.model, options.device)
+    recognizer = Recognizer(options.model, options.device, trust_code=options.trust_code)
     with kernels_for([options.file]):
         transcript = recognizer.align(
             options.file, options.text, digit_by_digit=options.digit_by_digit

@@ -17,6 +17,7 @@ def main(arguments: Sequence[str]) -> None:
     existing.add_argument("--add", action="store_true", help="add to an enrolled speaker")
     existing.add_argument("--overwrite", action="store_true", help="replace an enrolled speaker")
     parser.add_argument("--trust-text", action="store_true", help="even if other words are heard")
+    parser.add_argument("--force", action="store_true", help="--add even if the voice differs")
     options = parser.parse_intermixed_args(arguments)
     with kernels_for(options.files):
         count = verifier_of(options).enroll(
@@ -26,6 +27,7 @@ def main(arguments: Sequence[str]) -> None:
             add=options.add,
             overwrite=options.overwrite,
             trust_text=options.trust_text,
+            force=options.force,
         )
     print(
         f"{options.name} is enrolled in {options.store} from {count} recording{'s' * (count > 1)}"

@@ -9,9 +9,9 @@ from typing import Any
 
 from spkver.cli.arguments import Parser
 lazy from spkver import kernels
-lazy from spkver.systems.verifier import Decision, Verifier
+lazy from spkver.serving.verifier import Decision, Verifier
 
-_FEW, _SMALL_BYTES = 12, 2**23
+_FEW = 12  # recordings, or speakers
 
 
 def model_parser(verb: str, description: str | None) -> Parser:
@@ -20,6 +20,9 @@ def model_parser(verb: str, description: str | None) -> Parser:
         "--model", type=Path, help="a file from `spkver train`; by default, English"
     )
     parser.add_argument("--device", default="cpu", help="cpu, cuda or cuda:N")
+    parser.add_argument(
+        "--trust-code", action="store_true", help="let the model import the classes that it names"
+    )
     return parser
 
 
@@ -34,29 +37,33 @@ def store_parser(verb: str, description: str | None) -> Parser:
     return parser
 
 
-def add_trial(parser: Parser) -> None:
-    parser.add_argument("file", type=Path)
-    parser.add_argument("--text", required=True, help="what the speaker was asked to say")
-    parser.add_argument(
+def add_threshold(parser: Parser) -> None:
+    choice = parser.add_mutually_exclusive_group()
+    choice.add_argument(
         "--false-accepts",
         type=float,
-        default=1.0,
         metavar="PERCENT",
-        help="the share of impostors to let pass; by default 1",
+        help="the share of impostors to let pass; by default 1, or as last calibrated",
     )
+    choice.add_argument("--threshold", type=float, metavar="LLR", help="or the threshold itself")
     parser.add_argument("--json", action="store_true")
 
 
 def verifier_of(options: Namespace) -> Verifier:
-    rate = getattr(options, "false_accepts", 1.0)
-    return Verifier(options.store, options.model, rate, options.digit_by_digit, options.device)
+    return Verifier(
+        options.store,
+        options.model,
+        getattr(options, "false_accepts", None),
+        options.digit_by_digit,
+        options.device,
+        threshold=getattr(options, "threshold", None),
+        trust_code=options.trust_code,
+    )
 
 
 def kernels_for(files: Sequence[Path], speakers: int = 1) -> AbstractContextManager:
     """A few short recordings are done long before Numba could compile its kernels."""
-    size = sum(file.stat().st_size for file in files if file.is_file())
-    small = len(files) * speakers <= _FEW and size <= _SMALL_BYTES
-    return kernels.uncompiled() if small else nullcontext()
+    return kernels.uncompiled() if len(files) * speakers <= _FEW else nullcontext()
 
 
 def described(decision: Decision) -> str:

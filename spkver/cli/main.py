@@ -15,6 +15,7 @@ VERBS = {
     "enroll": "enrol a speaker from recordings",
     "verify": "accept or reject a recording as a speaker saying a text",
     "identify": "find which enrolled speaker is speaking",
+    "calibrate": "set a store's threshold from your own labelled recordings",
     "speakers": "list or delete enrolled speakers",
     "prompt": "print random digits to say",
     "recognize": "print what recordings say",

@@ -7,7 +7,7 @@ from pathlib import Path
 from spkver.cli.everyday import kernels_for, model_parser
 from spkver.cli.transcripts import add_outputs, write_outputs
 from spkver.settings.methods import DecodingSettings
-lazy from spkver.systems.recognizer import Recognizer
+lazy from spkver.serving.recognizer import Recognizer
 
 _HELP = {
     "grammar": "digits, digits:N, pairs, words:A,B,... or phones",
@@ -35,7 +35,7 @@ def main(arguments: Sequence[str]) -> None:
     add_outputs(parser)
     options = parser.parse_intermixed_args(arguments)
     decoding = {name: getattr(options, name) for name in _HELP}
-    recognizer = Recognizer(options.model, options.device)
+    recognizer = Recognizer(options.model, options.device, trust_code=options.trust_code)
     with kernels_for(options.files):
         transcripts = recognizer.recognize(
             options.files, opinions=options.second_opinion, **decoding

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from spkver.cli.arguments import Parser
 from spkver.errors import InputError
-lazy from spkver.systems.verifier import Verifier
+lazy from spkver.serving.store import Store
 
 
 def main(arguments: Sequence[str]) -> None:
@@ -15,8 +15,8 @@ def main(arguments: Sequence[str]) -> None:
     options = parser.parse_args(arguments)
     if not options.store.is_dir():
         raise InputError(f"{options.store}: no such store")
-    verifier = Verifier(options.store)
+    store = Store(options.store)
     if options.delete is not None:
-        verifier.delete(options.delete)
+        store.delete(options.delete)
     else:
-        print(*verifier.speakers(), sep="\n", end="\n" * bool(verifier.speakers()))
+        print("".join(f"{name}\n" for name in store.names()), end="")

@@ -8,7 +8,7 @@ from pathlib import Path
 from spkver.cli.arguments import Parser
 from spkver.errors import InputError
 from spkver.files import write_text
-lazy from spkver.systems.transcripts import Transcript, as_ctm, as_textgrid
+lazy from spkver.serving.transcripts import Transcript, as_ctm, as_textgrid
 
 
 def add_outputs(parser: Parser) -> None:

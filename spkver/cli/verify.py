@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from spkver.cli.everyday import (
-    add_trial,
+    add_threshold,
     described,
     kernels_for,
     print_json,
@@ -13,23 +13,32 @@ from spkver.cli.everyday import (
 )
 from spkver.files import write_bytes
 lazy from spkver.data.audio import read_audio
-lazy from spkver.systems.explanation import evidence_picture
+lazy from spkver.serving.explanation import evidence_picture
 
 
 def main(arguments: Sequence[str]) -> int:
     parser = store_parser("verify", __doc__)
     parser.add_argument("name")
-    add_trial(parser)
+    parser.add_argument("file", type=Path)
+    asked = parser.add_mutually_exclusive_group(required=True)
+    asked.add_argument("--text", help="what the speaker was asked to say")
+    asked.add_argument(
+        "--prompted", action="store_true", help="use up the last of `spkver prompt NAME` instead"
+    )
+    add_threshold(parser)
     parser.add_argument(
         "--plot", type=Path, help="a PNG of the alignment and each phone's evidence"
     )
     options = parser.parse_args(arguments)
     if options.plot and options.plot.suffix.lower() != ".png":
         parser.error("--plot takes the name of a .png file")
+    if options.plot and options.prompted:
+        parser.error("--plot needs --text")
     verifier = verifier_of(options)
     claim = options.name, options.file, options.text
     with kernels_for([options.file]):
-        decision, evidence = verifier.verify(*claim), options.plot and verifier.evidence(*claim)
+        decision = verifier.answer(*claim[:2]) if options.prompted else verifier.verify(*claim)
+        evidence = options.plot and verifier.evidence(*claim)
     if options.plot:
         write_bytes(
             options.plot, evidence_picture(read_audio(options.file), evidence, described(decision))

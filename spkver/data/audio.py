@@ -9,6 +9,8 @@ from spkver.data.distortion import distorted
 from spkver.data.source import Source, check_length
 from spkver.errors import InputError
 
+_OPPOSED = 0.3  # as a correlation; two unrelated talkers have far less
+
 
 class Recording(NamedTuple):
     name: str
@@ -16,19 +18,30 @@ class Recording(NamedTuple):
     rate: int
 
 
-def read_audio(source: Source | Path | str) -> Recording:
+def read_audio(source: Source | Path | str, content: bytes | None = None) -> Recording:
+    """From a file, or from its `content`, for which the source is only a name."""
     from spkver.data.decoders import decode
 
     source = source if isinstance(source, Source) else Source(str(source))
-    samples, rate = decode(source)
+    samples, rate = decode(source, content)
     if (source.channel or 0) >= samples.shape[1]:
         raise InputError(f"{source.path}: has no channel {(source.channel or 0) + 1}")
-    mono = source.channel is not None or samples.shape[1] == 1
-    samples = samples[:, source.channel or 0] if mono else samples.mean(1)
+    samples = mixed_down(samples) if source.channel is None else samples[:, source.channel]
     recording = checked(Recording(source.path, samples, rate))
     if source.distortion is None:
         return recording
-    return recording._replace(samples=distorted(samples, rate, source.distortion))
+    return recording._replace(samples=distorted(samples, rate, *source.distortion))
+
+
+def mixed_down(samples: np.ndarray) -> np.ndarray:
+    """The mean of [samples, channels], with any channel that opposes the loudest turned over."""
+    if samples.shape[1] == 1 or not len(samples):
+        return samples[:, 0]
+    centred = np.nan_to_num(samples - samples.mean(0), posinf=0, neginf=0)
+    products = centred.T @ centred
+    sizes = np.sqrt(products.diagonal())
+    opposed = products[sizes.argmax()] < -_OPPOSED * sizes.max() * sizes
+    return samples @ np.where(opposed, -1, 1).astype(samples.dtype) / samples.shape[1]
 
 
 def checked(recording: Recording) -> Recording:

@@ -37,6 +37,7 @@ class Corpus:
     language: str = "en"
     origins: dict[str, Origin] = field(default_factory=dict, compare=False)
     gaps: list[str] = field(default_factory=list, compare=False)  # what its lists leave unpaired
+    sites: dict[str, str] = field(default_factory=dict)  # by speaker: who was recorded alike
 
     def origin(self, name: str) -> Origin:
         """In a layout without lists, the recording itself."""
@@ -59,10 +60,12 @@ class Corpus:
             for name, own in self.utterances.items()
         }
         genders = {mark + speaker: gender for speaker, gender in self.genders.items()}
-        return Corpus(utterances, genders, self.lexicon, self.language)
+        sites = {mark + speaker: site for speaker, site in self.sites.items()}
+        return Corpus(utterances, genders, self.lexicon, self.language, sites=sites)
 
     def __or__(self, other: "Corpus") -> "Corpus":
-        return Corpus(self.utterances | other.utterances, self.genders | other.genders)
+        genders, sites = self.genders | other.genders, self.sites | other.sites
+        return Corpus(self.utterances | other.utterances, genders, sites=sites)
 
 
 def gender_of(word: str) -> str | None:

@@ -1,6 +1,8 @@
 """What normalisation, fusion and calibration learn from. None of it is evaluation speech."""
 
+from collections import defaultdict
 from dataclasses import replace
+from itertools import groupby
 from random import Random
 from statistics import median_high
 
@@ -10,7 +12,7 @@ from spkver.data.protocol import Models, Protocol, utterances_of
 from spkver.errors import ShortOfDataError
 from spkver.settings import Settings
 
-_MOST_SPEAKERS = 50  # in a cohort drawn from the background, and in a development fold
+_MOST_SPEAKERS = 50  # in a cohort drawn from the background, and of a site in a development fold
 _MOST_TESTS = 40  # of a development speaker
 
 
@@ -28,7 +30,8 @@ def with_cohort(protocol: Protocol, corpus: Corpus, settings: Settings) -> Proto
     cohort = {}
     for model in (model for model in lists if owners[model] in chosen):
         pool = list(dict.fromkeys([*lists[model], *spoken.get(owners[model], ())]))
-        length = len(lists[model][: settings.enrollment.utterances])
+        length = wanted.utterances or len(lists[model][: settings.enrollment.utterances])
+        length = min(length, len(pool))
         if wanted.models > 1 and len(pool) < max(length + 1, wanted.models):
             raise ShortOfDataError(f"cohort.models={wanted.models}: too few utterances of {model}")
         for index in range(wanted.models):  # spread over the sessions
@@ -43,15 +46,19 @@ def with_cohort(protocol: Protocol, corpus: Corpus, settings: Settings) -> Proto
     return protocol
 
 
-def development_folds(protocol: Protocol, corpus: Corpus, folds: int) -> list[Protocol]:
+def development_folds(protocol: Protocol, corpus: Corpus, settings: Settings) -> list[Protocol]:
     """Protocols whose clients are background speakers, each left out of its fold's models."""
-    spoken = corpus.by_speaker(protocol.background)
-    speakers = sorted(spoken, key=lambda speaker: (corpus.genders.get(speaker, ""), speaker))
-    listed = {corpus.utterances[own[0]].speaker: own for own in reversed(protocol.cohort.values())}
+    spoken, folds = corpus.by_speaker(protocol.background), settings.fusion.folds
+    site, gender = (defaultdict(str, table) for table in (corpus.sites, corpus.genders))
+    speakers = sorted(spoken, key=lambda speaker: (site[speaker], gender[speaker], speaker))
+    cohort_lists = [] if settings.cohort.utterances else list(protocol.cohort.values())
+    listed = {corpus.utterances[names[0]].speaker: names for names in reversed(cohort_lists)}
     protocols = []
     for fold in range(folds):
-        held = speakers[fold::folds]
-        held = held[:: -(-len(held) // _MOST_SPEAKERS) or 1]
+        by_site = [list(group) for _, group in groupby(speakers[fold::folds], site.__getitem__)]
+        held = [
+            speaker for group in by_site for speaker in group[:: -(-len(group) // _MOST_SPEAKERS)]
+        ]
         enroll: Models = {}
         tests: Models = {}
         for speaker in (speaker for speaker in held if len(spoken[speaker]) > 1):
@@ -60,7 +67,10 @@ def development_folds(protocol: Protocol, corpus: Corpus, folds: int) -> list[Pr
             rest = [name for name in spoken[speaker] if name not in enroll[speaker]]
             tests[speaker] = rest[:: -(-len(rest) // _MOST_TESTS)]
         trials = all_against_all(corpus, enroll, tests)
-        if len({trial.target for trial in trials}) < 2:  # no two of one gender
+        trials = [
+            t for t in trials if site[t.model] == site[corpus.utterances[t.utterance].speaker]
+        ]
+        if len({trial.target for trial in trials}) < 2:  # no two of one gender and site
             trials = all_against_all(replace(corpus, genders={}), enroll, tests)
         if len({trial.target for trial in trials}) < 2:
             raise ShortOfDataError(

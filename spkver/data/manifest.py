@@ -22,6 +22,7 @@ def read_manifest(path: Path, where: Mapping[str, Any] | None = None) -> Corpus:
     """The rows whose columns have the values in `where`."""
     utterances: dict[str, Utterance] = {}
     genders: dict[str, str] = {}
+    sites: dict[str, str] = {}
     origins, languages = {}, set()
     for number, row in _rows(path, [*_NEEDED, *(key.lower() for key in where or ())]):
         if any(row[k.lower()].casefold() != str(v).casefold() for k, v in (where or {}).items()):
@@ -45,9 +46,11 @@ def read_manifest(path: Path, where: Mapping[str, Any] | None = None) -> Corpus:
         origins[name] = Origin(f"{path}:{number}", f"{path}:{number}")
         if (own := gender_of(gender or "")) and genders.setdefault(speaker, own) != own:
             complain(InputError(f"{path}:{number}: an earlier row gives {speaker} another gender"))
+        if (site := row.get("site")) and sites.setdefault(speaker, site) != site:
+            complain(InputError(f"{path}:{number}: an earlier row gives {speaker} another site"))
         languages.add("es" if row.get("language", "").lower() in _SPANISH else "en")
     language = "es" if languages == {"es"} else "en"
-    return Corpus(utterances, genders, language=language, origins=origins)
+    return Corpus(utterances, genders, language=language, origins=origins, sites=sites)
 
 
 def _rows(path: Path, needed: list[str]) -> Iterator[tuple[int, dict[str, str]]]:

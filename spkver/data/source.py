@@ -7,13 +7,20 @@ from spkver.errors import InputError
 LONGEST_SECONDS = 300
 
 
+class Distortion(NamedTuple):
+    """A simulated channel."""
+
+    seed: int
+    harsh: bool = False
+
+
 class Source(NamedTuple):
     path: str
     channel: int | None = None  # from 0; by default, the mean of all
     start: float = 0.0  # seconds
     end: float | None = None
     offset: int | None = None  # for ready-made features: their first byte in the file
-    distortion: int | None = None  # the seed of a simulated channel to hear it through
+    distortion: Distortion | None = None  # to hear it through
 
 
 def check_length(name: str, seconds: float) -> None:

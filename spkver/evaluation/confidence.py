@@ -67,6 +67,39 @@ def compare(scores: Tensor, others: Tensor, key: Key) -> Difference:
     return Difference(points, low, high, p_value)
 
 
+def rate_interval(happened: Tensor, speakers: Tensor) -> tuple[float, float]:
+    """The 95% interval, in percent, of how often something `happened` [trials].
+
+    `speakers` is as in `Key`. It also covers Wilson's interval with each pair of speakers as one
+    trial if those are few, since resampling shows only the voices that were heard.
+    """
+    pairs, pair = speakers.unique(dim=0, return_inverse=True)
+    weights = _Draws.of(speakers).weights(pairs).double()
+    counts = (pair.bincount(column.double()) for column in (happened, torch.ones_like(happened)))
+    events, trials = (count @ weights for count in counts)
+    low, high = _middle(events / trials)
+    few = len(speakers.unique()) < _FEW_TRIALS
+    least, most = _wilson(float(happened.double().mean()), len(pairs) if few else len(happened))
+    return min(least, low), max(most, high)
+
+
+class _Draws(NamedTuple):
+    times: Tensor  # [speakers + 1, REPLICATES], how often each was drawn; then ones
+
+    @classmethod
+    def of(cls, speakers: Tensor) -> "_Draws":
+        count, generator = int(speakers.max()) + 1, torch.Generator().manual_seed(0)
+        draws = torch.randint(count, (count, REPLICATES), generator=generator)
+        times = torch.zeros(draws.shape).scatter_add_(0, draws, torch.ones(draws.shape))
+        return cls(pad(times, (0, 0, 0, 1), value=1))
+
+    def weights(self, speakers: Tensor) -> Tensor:
+        """[trials, REPLICATES]. A trial counts as often as its speakers were drawn, each once."""
+        claimed, real = speakers.T
+        real = real.where(real != claimed, len(self.times) - 1)
+        return self.times.index_select(0, claimed) * self.times.index_select(0, real)
+
+
 def _claimed_speakers(key: Key) -> int:
     return len(key.speakers[key.targets, 0].unique())
 
@@ -96,16 +129,8 @@ def _middle(rates: Tensor) -> tuple[float, float]:
 
 
 def _resampled(scores: Tensor, key: Key) -> Roc:
-    """Curves [REPLICATES, points]. A trial counts as often as its speakers were drawn."""
-    count = int(key.speakers.max()) + 1
-    draws = torch.randint(count, (count, REPLICATES), generator=torch.Generator().manual_seed(0))
-    drawn = pad(
-        torch.zeros(draws.shape).scatter_add_(0, draws, torch.ones(draws.shape)),
-        (0, 0, 0, 1),
-        value=1,
-    )
-    claimed, real = key.speakers.T
-    real = real.where(real != claimed, count)  # one speaker counts once
+    """Curves [REPLICATES, points]."""
+    draws = _Draws.of(key.speakers)
 
     # Nothing between two neighbouring target scores needs telling apart.
     steps = scores[key.targets].unique()
@@ -113,6 +138,5 @@ def _resampled(scores: Tensor, key: Key) -> Roc:
     bins = torch.searchsorted(steps, scores) + torch.searchsorted(steps, scores, right=True)
     counts = torch.zeros(2 * (2 * len(steps) + 1), REPLICATES)
     for part in slices(len(scores), REPLICATES, 2**18):
-        weights = drawn.index_select(0, claimed[part]) * drawn.index_select(0, real[part])
-        counts.index_add_(0, 2 * bins[part] + key.targets[part], weights)
+        counts.index_add_(0, 2 * bins[part] + key.targets[part], draws.weights(key.speakers[part]))
     return Roc.of_counts(counts[1::2].T, counts[::2].T)

@@ -41,7 +41,7 @@ class Neural(Derived):
     ) -> None:
         super().__init__()
         self.mfcc, self.network, self.beside = mfcc, network, beside
-        self.sample_rate, self.shift = mfcc.sample_rate, mfcc.shift
+        self.sample_rate, self.shift, self.pause_ms = mfcc.sample_rate, mfcc.shift, mfcc.pause_ms
         self.steps = nn.ModuleList(projections)
 
     @property
@@ -76,7 +76,7 @@ class Pooled(Derived):
     def __init__(self, network: Network) -> None:
         super().__init__()
         self.network, self.sample_rate = network, network.sample_rate
-        self.shift = network.sample_rate  # nominal
+        self.shift, self.pause_ms = network.sample_rate, network.pause_ms  # the shift is nominal
 
     @property
     def parts(self) -> list[nn.Module]:
@@ -87,3 +87,19 @@ class Pooled(Derived):
         means = row_means(features, lengths)
         deviations = row_means((features - means).square(), lengths).sqrt()
         return torch.cat([means, deviations], 2), lengths.clamp(max=1)
+
+
+class SideBySide(nn.Module):
+    """The features of several MFCCs that have one `analysis`, which is then made once."""
+
+    def __init__(self, mfccs: Sequence[Mfcc]) -> None:
+        super().__init__()
+        self.mfccs, first = mfccs, mfccs[0]
+        self.sample_rate, self.pause_ms = first.sample_rate, first.pause_ms
+        silence = first.window.new_zeros(1, 1), first.window.new_ones(1).long()
+        self.widths = [mfcc(*silence)[0].shape[2] for mfcc in mfccs]
+
+    def forward(self, waveforms: Tensor, lengths: Tensor) -> Padded:
+        spectra = self.mfccs[0].analyse(waveforms, lengths)
+        features, frames = zip(*(mfcc.features_of(spectra) for mfcc in self.mfccs), strict=True)
+        return torch.cat(features, 2), frames[0]

@@ -19,7 +19,8 @@ from spkver.frontend.silence import audible
 Frontend = Any
 """An `nn.Module` from waveforms [batch, samples] and their lengths to features and theirs.
 
-It has a `sample_rate`, and a `shift` in samples from one frame to the next.
+It has a `sample_rate`, a `shift` in samples from one frame to the next, and the `pause_ms` that it
+hears on each side of speech.
 """
 
 
@@ -29,10 +30,12 @@ def extract(
     recordings: Sequence[Recording],
     device: torch.device,
     keep_on: torch.device | None = None,
+    cut: bool = True,
 ) -> list[Tensor]:
     """Each recording's [frames, dim], by a front-end on `device`. A silent one has no frames.
 
     Each batch moves to the device that it is to be kept on before the next is made.
+    Pauses are `cut` short, unless that has been done.
     """
     done: dict[int, Tensor] = {}
     for rate in sorted({recording.rate for recording in recordings}):
@@ -42,7 +45,10 @@ def extract(
                 f"{recordings[members[0]].name}: {rate} Hz audio is narrower than the model's"
                 f" band (frontend.sample_rate={frontend.sample_rate})"
             )
-        signals = [audible(recordings[i].samples, rate) for i in members]
+        signals = [recordings[i].samples for i in members]
+        signals = [
+            audible(signal, rate, frontend.pause_ms) if cut else signal for signal in signals
+        ]
         for batch in padded_batches([(len(s), 1) for s in signals], budget(device) // 64):
             features, lengths = _features(frontend, [signals[i] for i in batch], rate, device)
             phrases = unpadded(features.to(keep_on or device), lengths)
@@ -73,6 +79,7 @@ def _features(
 
 
 @lru_cache(maxsize=8)
+@torch.inference_mode(False)  # it may outlive such a block, and meet gradients
 def _resampler(ratio: Fraction, device: torch.device, dtype: torch.dtype) -> nn.Module:
     with torch.device("cpu"):
         resampler = Resample(

@@ -1,6 +1,8 @@
 """Mel-frequency cepstra, by HTK's conventions."""
 
-from math import ceil, inf, log, pi
+from dataclasses import replace
+from math import ceil, exp, inf, log, pi
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -17,10 +19,22 @@ _FULL_SCALE = 32768.0  # energies are those of 16-bit samples, and floored at 1
 _MELS_PER_FILTER = 70
 _PITCH_RATE, _PITCH_LAGS = 16000, range(40, 260)  # from 400 Hz down to 62
 _PITCH_BAND = (60, 1200)  # Hz
+_ECHO_DELAY_MS, _ECHO_FADING_MS = 40.0, 28.0
+_AFTER_ANALYSIS = ("cepstra", "moving_cepstra", "deltas", "lifter", "cmn", "level", "rasta", "root")
 _LOUD_NATS = 6.0  # below a phrase's loudest frame
+_LOUD_SHARE = 6  # the loudest sixth of the frames may be a beep or a bang
+_SPEECH_NATS = 5.0  # below the loudest of the others
 
 storable(FrontendSettings)
 storable(TdnnSettings)
+
+
+class Spectra(NamedTuple):
+    energies: Tensor  # [batch, frames, filters]
+    lengths: Tensor  # [batch]
+    speech: Tensor  # [batch, 1, frames], weights for a mean
+    log_energies: Any  # [batch, frames, 1], of whole frames, if they are needed
+    pitch: list[Tensor]  # [batch, frames, 2], if it is wanted
 
 
 @storable
@@ -35,6 +49,7 @@ class Mfcc(nn.Module):
     def __init__(self, settings: FrontendSettings, sample_rate: int) -> None:
         super().__init__()
         self.settings, self.sample_rate = settings, sample_rate
+        self.pause_ms = settings.pause_ms
         self.shift = round(sample_rate * settings.shift_ms / 1000)
         size = round(sample_rate * settings.window_ms / 1000)
         self.fft_size = 1 << (size - 1).bit_length()
@@ -44,6 +59,7 @@ class Mfcc(nn.Module):
             self.cepstra = settings.cepstra or _usual_cepstra(filters.shape[1])
             cosines = _liftered_cosines(settings, self.cepstra, filters.shape[1])
             lags = _lag_cosines(settings, sample_rate, self.fft_size)
+        self.filter_count = len(cosines)
         spare = -len(cosines) % 8  # empty filters: some BLAS run twice as fast on whole vectors
         filters, cosines = pad(filters, (0, spare)), pad(cosines, (0, 0, 0, spare))
         tables = {"window": window, "filters": filters, "cosines": cosines, "lags": lags}
@@ -52,6 +68,15 @@ class Mfcc(nn.Module):
 
     def forward(self, waveforms: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
         """[batch, samples] at full scale 1, to [batch, frames, dim]; and each one's frames."""
+        return self.features_of(self.analyse(waveforms, lengths))
+
+    @property
+    def analysis(self) -> tuple:
+        """All that `analyse` depends on."""
+        later = {name: getattr(FrontendSettings, name) for name in _AFTER_ANALYSIS}
+        return self.sample_rate, self.filter_count, replace(self.settings, **later)
+
+    def analyse(self, waveforms: Tensor, lengths: Tensor) -> Spectra:
         settings, size = self.settings, len(self.window)
         if waveforms.shape[1] < size:
             waveforms = pad(waveforms, (0, size - waveforms.shape[1]))
@@ -61,29 +86,66 @@ class Mfcc(nn.Module):
 
         power = self._power_spectra(waveforms)
         energies = ((power if settings.power else power.sqrt()) @ self.filters).clamp_(min=1)
-        statics = energies.log() @ self.cosines
+        if settings.dereverb:
+            energies = _without_echoes(energies, settings.dereverb, settings.shift_ms)
+        return Spectra(
+            energies,
+            lengths,
+            self._speech_weights(energies, lengths),
+            self._log_energies(waveforms) if settings.energy == "log" or settings.vad_db else None,
+            [self._pitch(power)] if settings.pitch else [],
+        )
+
+    def features_of(self, spectra: Spectra) -> tuple[Tensor, Tensor]:
+        settings, (energies, lengths, speech, log_energies, pitch) = self.settings, spectra
+        statics = self._compressed(energies, speech) @ self.cosines
         if settings.energy == "log":
-            statics = torch.cat([statics, self._log_energies(waveforms)], 2)
+            statics = torch.cat([statics, log_energies], 2)
         if settings.rasta:
             statics = _rasta(statics)
-        if settings.level and not settings.cmn:
-            statics[..., -1:] -= _loud_mean(statics[..., -1:], lengths, energies.sum(2, True).log())
+        mean_of_speech = settings.mean_of == "speech" and not settings.vad_db
+        if settings.cmn and mean_of_speech:
+            statics = statics - speech @ statics
+        elif settings.level and not settings.cmn:
+            statics = torch.cat(
+                [statics[..., :-1], statics[..., -1:] - speech @ statics[..., -1:]], 2
+            )
 
         parts, moving = [statics], statics
         if kept := min(settings.moving_cepstra or 0, self.cepstra):
             moving = torch.cat([statics[..., :kept], statics[..., self.cepstra :]], 2)
         for _ in range(settings.deltas):
             parts.append(moving := _deltas(moving, lengths))
-        features = torch.cat([*parts, self._pitch(power)] if settings.pitch else parts, 2)
+        features = torch.cat([*parts, *pitch], 2)
         if settings.vad_db:
-            features, lengths = _loud(
-                features, lengths, self._log_energies(waveforms), settings.vad_db
-            )
-        if settings.cmn:
+            features, lengths = _loud(features, lengths, log_energies, settings.vad_db)
+        if settings.cmn and not mean_of_speech:
             features[..., : statics.shape[2]] -= row_means(
                 features[..., : statics.shape[2]], lengths
             )
         return features, lengths
+
+    def _speech_weights(self, energies: Tensor, lengths: Tensor) -> Tensor:
+        """For a mean over each row's loud frames, which pauses do not move: [batch, 1, frames]."""
+        log_energies = masked(energies.sum(2).log(), lengths)
+        if self.settings.mean_of == "speech":
+            ranked = log_energies.sort(1, descending=True).values
+            log_least = ranked.gather(1, lengths[:, None] // _LOUD_SHARE) - _SPEECH_NATS
+        else:
+            log_least = log_energies.amax(1, True) - _LOUD_NATS
+        weights = masked((1.5 * (log_energies - log_least)).sigmoid(), lengths)
+        return (weights / weights.sum(1, True).clamp(min=1e-9))[:, None]
+
+    def _compressed(self, energies: Tensor, speech: Tensor) -> Tensor:
+        """A root, unlike the logarithm, makes little of the valleys that noise fills.
+
+        It does not turn gains into offsets, so they are divided out first.
+        """
+        root = self.settings.root
+        if root is None:
+            return energies.log()
+        gains = speech @ (energies if self.settings.cmn else energies.mean(2, True))
+        return (energies / gains.clamp(min=1)).log().mul(root).exp() / root
 
     def _pitch(self, power: Tensor) -> Tensor:
         """The log frequency and the height of the peak in the low band's autocorrelation."""
@@ -167,13 +229,14 @@ def _lag_cosines(settings: FrontendSettings, sample_rate: int, fft_size: int) ->
     return (cosines / emphasis).where(hertz > _PITCH_BAND[0], 0)
 
 
-def _loud_mean(values: Tensor, lengths: Tensor, log_energies: Tensor) -> Tensor:
-    """Over each row's loud frames, so that the length of its pauses does not matter."""
-    log_energies = masked(log_energies, lengths)
-    weights = masked(
-        (1.5 * (log_energies - log_energies.amax(1, True) + _LOUD_NATS)).sigmoid(), lengths
-    )
-    return (weights * values).sum(1, True) / weights.sum(1, True).clamp(min=1e-9)
+def _without_echoes(energies: Tensor, strength: float, shift_ms: float) -> Tensor:
+    """Less the late echoes that a room would add: a delayed and fading mean of earlier frames."""
+    delay, fading = max(1, round(_ECHO_DELAY_MS / shift_ms)), exp(-shift_ms / _ECHO_FADING_MS)
+    echoes, reach = pad(energies, (0, 0, delay, 0))[:, :-delay] * (1 - fading), 1
+    while fading**reach > 0.01:  # each pass doubles the frames in the mean
+        echoes = echoes.add(pad(echoes, (0, 0, reach, 0))[:, :-reach], alpha=fading**reach)
+        reach *= 2
+    return energies.sub(echoes, alpha=strength).maximum(0.1 * energies).clamp(min=1)
 
 
 def _deltas(values: Tensor, lengths: Tensor) -> Tensor:

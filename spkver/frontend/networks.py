@@ -29,8 +29,11 @@ class Network(nn.Module):
 
     source: str  # what its output depends on beyond what is stored
 
-    def __init__(self, name: str, module: nn.Module, sample_rate: int) -> None:
+    def __init__(
+        self, name: str, module: nn.Module, sample_rate: int, pause_ms: float | None
+    ) -> None:
         super().__init__()
+        self.pause_ms = pause_ms
         self.name, self.module, self.sample_rate = name, module.float().eval(), sample_rate
 
     def forward(self, waveforms: Tensor, lengths: Tensor) -> Padded:
@@ -69,7 +72,12 @@ class Imported(Network):
     """Any `nn.Module` class, by its import path. Its weights are stored, and its code is not."""
 
     def __init__(
-        self, name: str, options: dict, sample_rate: int, weights: dict | None = None
+        self,
+        name: str,
+        options: dict,
+        sample_rate: int,
+        pause_ms: float | None = None,
+        weights: dict | None = None,
     ) -> None:
         kind = _module_class(name)
         try:
@@ -77,7 +85,7 @@ class Imported(Network):
         except TypeError as error:
             raise InputError(f"the options of {name}: {error}") from None
         with repeatable():
-            super().__init__(name, kind(**options), sample_rate)
+            super().__init__(name, kind(**options), sample_rate, pause_ms)
         texts = (own for own in options.values() if isinstance(own, str))
         files = [stamp(own) for own in texts if Path(own).is_file()]
         self.options, self.source = options, digest(_code(kind), files, _loose_weights(self.module))
@@ -97,12 +105,17 @@ class Pretrained(Network):
     """An encoder up to a `layer`, or with none an x-vector model. Stored by name and checksum."""
 
     def __init__(
-        self, name: str, layer: int | None, sample_rate: int, checksum: str | None = None
+        self,
+        name: str,
+        layer: int | None,
+        sample_rate: int,
+        pause_ms: float | None = None,
+        checksum: str | None = None,
     ) -> None:
         name = str(Path(name).absolute()) if Path(name).is_dir() else name
         with repeatable():
             encoder = load_encoder(name, layer)
-        super().__init__(name, encoder, sample_rate)
+        super().__init__(name, encoder, sample_rate, pause_ms)
         self.layer, self.checksum = layer, digest(dict(encoder.state_dict()))
         self.source = encoder.description
         if checksum not in (None, self.checksum):

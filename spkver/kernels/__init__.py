@@ -53,12 +53,14 @@ __all__ = [
 ]
 
 _DENSE_RUN = 512  # frames; short enough to share one pdf's work among threads
+_MOST_PLAIN_WORK = 2**24
 _tuned = ContextVar("tuned", default=True)
 
 
-def backend(device: torch.device, dtype: torch.dtype = torch.float32) -> Backend:
-    """The kernels for a device, imported on first use."""
-    return _tuned_backend(device) if dtype == torch.float32 and _tuned.get() else reference
+def backend(device: torch.device, dtype: torch.dtype = torch.float32, work: int = 0) -> Backend:
+    """The kernels for a device, imported on first use. `work` is a call's rough count of steps."""
+    tuned = dtype == torch.float32 and (_tuned.get() or work > _MOST_PLAIN_WORK)
+    return _tuned_backend(device) if tuned else reference
 
 
 @cache
@@ -70,7 +72,7 @@ def _tuned_backend(device: torch.device) -> Backend:
 
 @contextmanager
 def uncompiled() -> Iterator[None]:
-    """Use plain torch in a block whose work takes less time than loading a compiler would."""
+    """In this block, small work uses plain torch: it is done before a compiler could load."""
     token = _tuned.set(False)
     try:
         yield
@@ -201,7 +203,8 @@ def _scores(trellis: Trellis) -> tuple[Tensor, ...]:
 
 def _for_trellis(trellis: Trellis) -> Backend:
     check_trellis(trellis)
-    return backend(trellis.emissions.device, trellis.emissions.dtype)
+    work = trellis.offsets.numel() * trellis.frames * trellis.graphs.sources.shape[2]
+    return backend(trellis.emissions.device, trellis.emissions.dtype, work)
 
 
 def _for_mixtures(
@@ -215,4 +218,5 @@ def _for_mixtures(
     check_mixtures(gaussians, features, runs)
     if not differentiable and _tracked(features, *gaussians):
         return reference, features
-    return backend(features.device, features.dtype), features
+    work = (runs.cells if runs else len(features)) * gaussians.means.shape[2]
+    return backend(features.device, features.dtype, work), features

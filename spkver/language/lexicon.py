@@ -1,10 +1,11 @@
 """Words and their phones."""
 
+import lzma
 import re
 import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from types import ModuleType
 
@@ -32,6 +33,7 @@ class Lexicon:
     rules: bool = False  # pronounce other words by Spanish spelling
     digit_by_digit: bool = False
     pause_in_numbers: bool = True
+    packed: bytes = b""  # a dictionary of more words, opened only when one is looked for
 
     @classmethod
     def of(cls, entries: Iterable[tuple[str, str]]) -> "Lexicon":
@@ -41,7 +43,8 @@ class Lexicon:
             phones = " ".join(SILENCE if p.lower() == SILENCE else p for p in spelling.split())
             if phones not in known.setdefault(_fold(word), []):
                 known[_fold(word)].append(phones)
-        return cls(known, "es" if {"uno", "dos"} <= set(known) else "en")
+        spanish_numbers = {"uno", "dos"} <= known.keys() and "three" not in known  # CMUdict has all
+        return cls(known, "es" if spanish_numbers else "en")
 
     @classmethod
     def read(cls, path: Path) -> "Lexicon":
@@ -88,15 +91,19 @@ class Lexicon:
         used |= set(_LANGUAGES[self.language].PRONUNCIATIONS)
         return replace(self, entries={w: own for w, own in self.entries.items() if w in used})
 
+    def with_packed(self, entries: dict[str, list[str]]) -> "Lexicon":
+        lines = (f"\n{word}\t{','.join(entries[word])}" for word in sorted(entries))
+        return replace(self, packed=lzma.compress("".join([*lines, "\n"]).encode()))
+
     def __or__(self, other: "Lexicon") -> "Lexicon":
         """With the words of `other` that this one lacks."""
         return replace(self, entries=other.entries | self.entries, rules=self.rules or other.rules)
 
     def __contains__(self, word: str) -> bool:
-        return word in self.entries or (self.rules and bool(spanish.pronounce(word)))
+        return bool(self._listed(word) or (self.rules and spanish.pronounce(word)))
 
     def pronunciations(self, word: str) -> list[list[str]]:
-        return [own.split() for own in self.entries.get(word, ())] or [spanish.pronounce(word)]
+        return [own.split() for own in self._listed(word)] or [spanish.pronounce(word)]
 
     @cached_property
     def phones(self) -> tuple[str, ...]:
@@ -118,7 +125,7 @@ class Lexicon:
         """The words of a text. What the lexicon lacks loses its punctuation and numerals."""
         words: list[str] = []
         for token in _fold(text).split():
-            if token in self.entries:
+            if token in self.entries or (not token.isalnum() and self._is_compound(token)):
                 words.append(token)
                 continue
             for part in re.findall(r"\w+(?:'\w+)*", token):
@@ -141,6 +148,16 @@ class Lexicon:
             complain(InputError(f"not in the lexicon: {listed(unknown.values(), 100)}"))
         return prompts
 
+    def _listed(self, word: str) -> list[str]:
+        if word in self.entries or not self.packed:
+            return self.entries.get(word, [])
+        return _looked_up(self.packed, word)
+
+    def _is_compound(self, token: str) -> bool:
+        """Such as "x-ray", whose parts the dictionary may lack."""
+        parts = re.findall(r"\w+(?:'\w+)*", token)
+        return not all(part.isdecimal() or part in self for part in parts) and token in self
+
     def _read(self, numeral: str) -> list[str]:
         """Two digits are a number, unless the first is 0; more are read one by one."""
         if numeral in self.entries or all(digit in self.entries for digit in numeral):
@@ -161,6 +178,18 @@ class Lexicon:
 
 
 _LANGUAGES: dict[str, ModuleType] = {"en": english, "es": spanish}
+
+
+@lru_cache(1024)
+def _looked_up(packed: bytes, word: str) -> list[str]:
+    text, key = _unpacked(packed), f"\n{word}\t"
+    start = text.find(key) + len(key)
+    return text[start : text.index("\n", start)].split(",") if start >= len(key) else []
+
+
+@lru_cache(2)
+def _unpacked(packed: bytes) -> str:
+    return lzma.decompress(packed).decode()
 
 
 def _fold(text: str) -> str:

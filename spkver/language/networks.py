@@ -2,9 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from itertools import chain
 from math import log
-from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -19,7 +20,8 @@ _LOG_HALF = log(0.5)
 _LOG_SKIP = log(0.2)
 
 
-class Network(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Network:
     """Left-to-right chains of states, and weighted links from one's end to another's start."""
 
     chains: list[tuple[int, ...]]  # pdfs
@@ -27,9 +29,15 @@ class Network(NamedTuple):
     words: Sequence[str] = ()  # what each chain says; nothing for a pause
     skips: bool = False  # whether a state inside a chain may be stepped over
 
-    @property
+    @cached_property
     def states(self) -> int:
         return sum(map(len, self.chains))
+
+    @cached_property
+    @torch.inference_mode(False)  # it may outlive such a block, and meet gradients
+    def graph(self) -> Graphs:
+        """This one alone, compiled."""
+        return compile_graphs([self])
 
 
 def grammar_network(

@@ -1,20 +1,24 @@
 """What an HMM models, and which pdfs each word is spelled with."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
 
+import numpy as np
+
 from spkver.language.grammars import Grammar, prompt_grammar
 from spkver.language.lexicon import SILENCE, Lexicon, Prompt
 from spkver.language.networks import EDGE, Network, grammar_network
-from spkver.language.vocabulary import rivals
+from spkver.language.vocabulary import digits, rivals
 from spkver.storage import storable
 
 STATES_PER_PHONE = 3
 BOUNDARY = "#"
 """The context of a phone at the edge of a word."""
+
+_OPEN_VOWELS = ("AA", "AE", "AH", "AO", "AY", "EH", "ER", "OW")
 
 Tree = int | list
 """A pdf, or a question: [0 for the left context or 1 for the right, phones, if so, if not]."""
@@ -30,6 +34,12 @@ class Units:
     def labels(self) -> list[tuple[str, int]]:
         """For each pdf, its unit and its place in that."""
         raise NotImplementedError
+
+    @cached_property
+    def numbered_labels(self) -> np.ndarray:
+        """[pdfs, 2]: the `labels`, with a number for each unit."""
+        numbers = {name: index for index, (name, _) in enumerate(self.labels)}
+        return np.array([(numbers[name], place) for name, place in self.labels])
 
     def spell(self, word: str) -> list[tuple[int, ...]]:
         """The pdfs of each way to say a word."""
@@ -49,14 +59,20 @@ class Units:
 
     @cached_property
     def pieces(self) -> dict[str, list[tuple[int, ...]]]:
-        """The pdfs of each unit of speech, in each form that the lexicon's words give it."""
-        forms = defaultdict(set)
+        """The pdfs of each unit of speech, in each form that the words give it, commonest first."""
+        forms: dict[str, Counter] = defaultdict(Counter)
         for word in filter(self.knows, self.lexicon.entries):
             for pdfs in self.spell(word):
                 starts = [i for i, pdf in enumerate(pdfs) if self.labels[pdf][1] == 0]
                 for first, stop in pairwise([*starts, len(pdfs)]):
-                    forms[self.labels[pdfs[first]][0]].add(pdfs[first:stop])
-        return {name: sorted(own) for name, own in forms.items() if name != SILENCE}
+                    forms[self.labels[pdfs[first]][0]][pdfs[first:stop]] += 1
+        forms.pop(SILENCE, None)
+        return {name: [pdfs for pdfs, _ in seen.most_common()] for name, seen in forms.items()}
+
+    @property
+    def hesitations(self) -> list[tuple[int, ...]]:
+        """The pdfs of "um" and its like, if these units can spell them."""
+        return []
 
     def network(self, prompt: Prompt) -> Network:
         """The words in order, each in any pronunciation, with optional silence around each."""
@@ -108,14 +124,27 @@ class Phones(Units):
         return [found[pdf] for pdf in range(len(found))]
 
     def spell(self, word: str) -> list[tuple[int, ...]]:
-        return [
-            tuple(
-                _descend(tree, context)
-                for phone, context in in_context(phones)
-                for tree in self.trees[phone]
-            )
-            for phones in self.lexicon.pronunciations(word)
-        ]
+        return [self._pdfs(phones) for phones in self.lexicon.pronunciations(word)]
+
+    @cached_property
+    def hesitations(self) -> list[tuple[int, ...]]:
+        """One state of a vowel, held, and then one of a nasal. No word is as still as that.
+
+        They are the digits' states, since those are what a speaker's model has learnt.
+        """
+        if not {"AH", "M", "N"} <= self.trees.keys():
+            return []
+        spellings = [pdfs for word in digits(self.lexicon) for pdfs in self.spell(word)]
+        middles = {p for pdfs in (*spellings, self._pdfs(["AH", "M"])) for p in pdfs[1::3]}
+        vowels = [pdf for pdf in sorted(middles) if self.labels[pdf][0] in _OPEN_VOWELS]
+        return [(vowel, self._pdfs(["AH", nasal])[-2]) for vowel in vowels for nasal in "MN"]
+
+    def _pdfs(self, phones: list[str]) -> tuple[int, ...]:
+        return tuple(
+            _descend(tree, context)
+            for phone, context in in_context(phones)
+            for tree in self.trees[phone]
+        )
 
 
 @storable

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from spkver.errors import InputError
-from spkver.language.grammars import MOST_ARCS, Grammar, loop, one_of, sequence
+from spkver.language.grammars import Grammar, loop, one_of, sequence
 from spkver.language.lexicon import Lexicon, Prompt
 
 GRAMMARS = "digits, digits:N, pairs, words:A,B,... or phones"
@@ -23,7 +23,7 @@ def rivals(lexicon: Lexicon, prompt: Prompt) -> tuple[str, ...]:
     numbers = list(dict.fromkeys([*single, *(word for own in _numbers(lexicon) for word in own)]))
     if set(prompt) <= set(numbers):
         return tuple(numbers)
-    return tuple(dict.fromkeys([*list(lexicon.entries)[: MOST_ARCS - len(prompt)], *prompt]))
+    return tuple(dict.fromkeys([*lexicon.entries, *prompt]))
 
 
 def named_grammar(name: str, lexicon: Lexicon) -> Grammar:

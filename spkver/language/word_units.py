@@ -76,7 +76,8 @@ class HalfDigits(Words):
         return [*halves, self._pdfs(word, word)]
 
     def build(self, grammar: Grammar, spell: Callable | None = None) -> Network:
-        chains, links, words, _ = super().build(grammar, spell)
+        plain = super().build(grammar, spell)
+        chains, links, words = plain.chains, plain.links, plain.words
 
         def fits(mark: str, neighbour: int) -> bool:
             return mark != ("+" if neighbour == EDGE or not words[neighbour] else "#")

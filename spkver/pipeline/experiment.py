@@ -1,23 +1,37 @@
 """A system, single or fused, on a task's protocol."""
 
 from collections import Counter
-from functools import cached_property
-from typing import Any
+from functools import cache, cached_property, reduce
+from operator import add
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
-from spkver.data.augmentation import augmented, elsewhere
+from spkver.data.augmentation import augmented, elsewhere, in_many_conditions, is_copy
 from spkver.data.development import development_folds
-from spkver.data.protocol import Protocol, Trial
+from spkver.data.protocol import Protocol, Trial, utterances_of
 from spkver.evaluation.identification import identification
 from spkver.pipeline.stages import COUNTS, Stages
 from spkver.pipeline.workspace import Workspace
 from spkver.scoring.fusion import Fusion, logistic_fusion, sum_fusion
 from spkver.scoring.normalization import inflation
-from spkver.scoring.text import text_shortfalls
+from spkver.scoring.quality import Quality, quality_measures
+from spkver.scoring.text import TextCheck
 from spkver.scoring.trials import closed
 from spkver.settings import Settings
+
+_SHARES = (4, 3, 1)
+"""How much trials count with a simulated channel on neither side, on one, and on both."""
+
+
+class Development(NamedTuple):
+    """Trials between background speakers, scored by models that lack them."""
+
+    table: Tensor  # [trials, columns]: each member's score, and then any measures of quality
+    targets: Tensor  # [trials]
+    weights: Tensor  # [trials]
+    shared_channel: Tensor  # [trials], whether both sides went through one harsh channel
 
 
 class Experiment:
@@ -37,9 +51,10 @@ class Experiment:
         if self.fusion is None:
             return closed(columns[0]), reports[0]
         weights = {"weights": self.fusion.weights.tolist(), "bias": float(self.fusion.bias)}
-        return closed(self.fusion(torch.stack(columns, 1))), _together(reports) | {
-            "fusion": weights
-        }
+        table = torch.stack(columns, 1)
+        if self.settings.fusion.quality:
+            table = torch.cat([table, self._measures(self.task.protocol, trials)], 1)
+        return closed(self.fusion(table)), _together(reports) | {"fusion": weights}
 
     def shortfalls(self, trials: list[Trial]) -> Tensor:
         """How far each trial's prompt is from what was said, in nats; NaN if it cannot be heard."""
@@ -47,8 +62,10 @@ class Experiment:
         penalty = self.settings.text.word_penalty
 
         def compute() -> Tensor:
-            units = listener.system.background.units
-            return text_shortfalls(listener.clients.models, units, *listener.tests(trials), penalty)
+            check = TextCheck(listener.system.background, penalty)
+            return check.shortfalls(
+                check.tolerant(listener.clients.models), *listener.tests(trials)
+            )
 
         with cache.timed("text"):
             claims = repr([(model, name, prompt) for model, name, _, prompt in trials])
@@ -57,27 +74,59 @@ class Experiment:
             return cache.fetch("scores", inputs, compute).cpu()
 
     @cached_property
-    def development(self) -> tuple[Tensor, Tensor]:
-        """Scores [trials, members] and labels of background speakers, by models that lack them."""
-        folds = development_folds(self.task.protocol, self.task.corpus, self.settings.fusion.folds)
-        if self.settings.fusion.elsewhere:
-            folds += [elsewhere(fold, place) for place, fold in enumerate(folds)]
+    def folds(self) -> list[Protocol]:
+        """Of the development trials."""
+        corpus, options = self.task.corpus, self.settings.fusion
+        folds = development_folds(self.task.protocol, corpus, self.settings)
+        moved = [elsewhere(fold, place) for place, fold in enumerate(folds) if options.elsewhere]
+        if options.quality:
+            folds = [in_many_conditions(fold, corpus, index) for index, fold in enumerate(folds)]
+        return folds + moved
+
+    @cached_property
+    def development(self) -> Development:
+        options, folds = self.settings.fusion, self.folds
         columns = [
-            torch.cat([self._as_at_full_size(own, fold) for fold in folds])
-            for own in self.settings.members()
+            torch.cat([self._as_at_full_size(member, fold) for fold in folds])[:, None]
+            for member in self.settings.members()
         ]
+        if options.quality:
+            columns.append(torch.cat([self._measures(fold, fold.trials) for fold in folds]))
         targets = torch.tensor([trial.target for fold in folds for trial in fold.trials])
-        return torch.stack(columns, 1), targets
+        return Development(torch.cat(columns, 1), targets, *self._weights(folds))
+
+    def _weights(self, folds: list[Protocol]) -> tuple[Tensor, Tensor]:
+        """Of their trials: equal for each site, and with `quality`, by `_SHARES` within it.
+
+        Also which of them have a channel on both sides.
+        """
+        corpus, by_channels = self.task.corpus, self.settings.fusion.quality
+        groups = [
+            (
+                corpus.sites.get(corpus.utterances[test].speaker),
+                by_channels * (is_copy(fold.enroll[model][0]) + is_copy(test)),
+            )
+            for fold in folds
+            for model, test, *_ in fold.trials
+        ]
+        sizes = Counter(groups)
+        weights = torch.tensor([_SHARES[group[1]] / sizes[group] for group in groups])
+        return weights, torch.tensor([sides == 2 for _, sides in groups])
 
     @cached_property
     def fusion(self) -> Fusion | None:
-        settings = self.settings
-        if len(self.members) == 1 and not settings.calibrated:
+        settings, members = self.settings, len(self.members)
+        if members == 1 and not settings.calibrated:
             return None
-        if settings.fusion.rule == "logistic":
-            return logistic_fusion(*self.development)
-        fusion = sum_fusion(*self.development)
-        return fusion.calibrated(*self.development) if settings.calibrated else fusion
+        table, targets, weights, _ = self.development
+        scores, measures = table[:, :members], table[:, members:]
+        logistic = settings.fusion.rule == "logistic"
+        fusion = (logistic_fusion if logistic else sum_fusion)(scores, targets)
+        if settings.fusion.quality:
+            fusion = fusion.levelled(scores[~targets], measures[~targets], weights[~targets])
+        elif logistic:
+            return fusion
+        return fusion.calibrated(table, targets) if settings.calibrated else fusion
 
     def identification(self) -> dict[str, float]:
         """Every test against every model. A speaker with several models gets their best score."""
@@ -97,6 +146,24 @@ class Experiment:
             for t, own in zip(protocol.trials, self.task.speakers_of(protocol.trials), strict=True)
         }
         return identification(best, torch.tensor([number.get(real[u], -1) for u in protocol.tests]))
+
+    def _measures(self, protocol: Protocol, trials: list[Trial]) -> Tensor:
+        """Of each trial's quality, [trials, measures]."""
+        task = self.task
+        names = sorted({*utterances_of(protocol.enroll), *(trial.utterance for trial in trials)})
+        members = (self.stages(member, protocol) for member in self.settings.members())
+        distances = next(filter(None, (member.distances(names) for member in members)), None)
+        rows = zip(self.space.acoustics(names), distances or [0.0] * len(names), strict=True)
+        measured = dict(zip(names, rows, strict=True))
+
+        @cache
+        def quality(name: str, asked: str = "") -> Quality:
+            return Quality.of(*measured[name], task.prompt(name, asked), task.lexicon)
+
+        models = {model: reduce(add, map(quality, said)) for model, said in protocol.enroll.items()}
+        return torch.tensor(
+            [quality_measures(models[t.model], quality(t.utterance, t.prompt)) for t in trials]
+        )
 
     def _as_at_full_size(self, member: Settings, fold: Protocol) -> Tensor:
         """A fold's scores, less what its smaller cohort adds to them."""

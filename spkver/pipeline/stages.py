@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from spkver.batching import budget, slices
 from spkver.data.protocol import Protocol, Trial
 from spkver.frontend.extraction import Frontend
 from spkver.models.background import Background
@@ -82,6 +83,17 @@ class Stages:
         inputs = (self.space, repr(lists), claims, method, self.space.network_versions(settings))
         scores, report = self.space.cache.fetch("scores", inputs, compute)
         return scores.cpu(), report
+
+    def distances(self, names: list[str]) -> list[float] | None:
+        """Of some utterances from the background, if the system can tell."""
+        system = self.system
+        if type(system).distances is System.distances:
+            return None
+        phrases, found = self.space.phrases(self.frontend, names), []
+        for part in slices(len(names), system.heard_size, budget(phrases.device)):
+            heard = system.hear(phrases.select(range(part.start, part.stop)))
+            found.append(system.distances(heard))
+        return torch.cat(found).tolist()  # type: ignore[arg-type]
 
     def report(self) -> dict[str, Any]:
         mixtures, clients = self.system.mixtures, self.clients

@@ -29,6 +29,7 @@ class Task:
     lexicon: Lexicon
     protocol: Protocol
     prompts: dict[str, Prompt]  # by text
+    dictionary: Lexicon  # the lexicon before it was cut down to the prompts
 
     @classmethod
     def read(cls, settings: Settings, evaluating: bool = True) -> "Task":
@@ -75,7 +76,7 @@ class Task:
         named |= {corpus.utterances[name].text: name for name in protocol.utterances}
         prompts = lexicon.prompts((name, text) for text, name in named.items())
         corpus = replace(corpus, utterances=WithCopies(corpus.utterances))
-        return cls(corpus, lexicon.trimmed(prompts.values()), protocol, prompts)
+        return cls(corpus, lexicon.trimmed(prompts.values()), protocol, prompts, lexicon)
 
     def with_wrong_text(self, kind: str, seed: int) -> "Task":
         """With each trial again under another prompt: a `random` one, or `one_word` changed."""
@@ -116,7 +117,9 @@ class Task:
     def fingerprint(self) -> str:
         """Of all but the audio itself."""
         used = [self.corpus.utterances[name] for name in self.utterances]
-        return digest(repr((used, self.corpus.genders, self.protocol)), self.lexicon)
+        return digest(
+            repr((used, self.corpus.genders, self.corpus.sites, self.protocol)), self.lexicon
+        )
 
     def prompt(self, name: str, asked: str = "") -> Prompt:
         """What was `asked` for, or by default what the utterance says."""

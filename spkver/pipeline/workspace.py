@@ -18,6 +18,7 @@ from spkver.data.protocol import Models, leak_error, utterances_of
 from spkver.data.source import Source
 from spkver.devices import CPU, choose_device
 from spkver.errors import InputError
+from spkver.frontend.acoustics import acoustics
 from spkver.frontend.derived import Derived
 from spkver.frontend.extraction import Frontend, extract
 from spkver.frontend.mfcc import Mfcc
@@ -84,10 +85,10 @@ class Workspace:
             return None
         if self.ready_made:
             raise InputError("a network needs audio, not corpus.features")
-        rate = settings.frontend.sample_rate or self.lowest_rate
+        hearing = settings.frontend.sample_rate or self.lowest_rate, settings.frontend.pause_ms
         if own.module:
-            return self._built(Imported, own.module, own.options or {}, rate)
-        return self._built(Pretrained, own.pretrained, own.layer, rate)
+            return self._built(Imported, own.module, own.options or {}, *hearing)
+        return self._built(Pretrained, own.pretrained, own.layer, *hearing)
 
     def network_versions(self, *systems: Settings) -> list[str]:
         """What single systems depend on beyond their settings: the code and weights they name."""
@@ -112,6 +113,18 @@ class Workspace:
         owners = [index for index, own in enumerate(models.values()) for _ in own]
         phrases = self.phrases(frontend, utterances_of(models))
         return phrases, torch.tensor(owners, device=self.cache.device)
+
+    def acoustics(self, names: Sequence[str]) -> Tensor:
+        """A row for each utterance, on the CPU, as `frontend.acoustics` gives it."""
+        if self.ready_made:
+            raise InputError("fusion.quality needs audio, not corpus.features")
+
+        def compute(sources: Sequence[Source]) -> list[Tensor]:
+            return [acoustics(*read_audio(source)[1:])[None] for source in sources]
+
+        sources = [self.task.corpus.utterances[name].source for name in names]
+        store = FeatureStore(self.cache, "acoustics", compute)
+        return store.features(sources, self.stamps).read().cpu()
 
     def _built(self, kind: type, *arguments: Any) -> Any:
         key = repr((kind, arguments))

@@ -49,9 +49,7 @@ class Segments(NamedTuple):
 
     def opens_unit(self, units: Units) -> Tensor:
         """Whether each segment is the first of a phone, or of whatever else the units are."""
-        names = {name: index for index, (name, _) in enumerate(units.labels)}
-        table = self.pdfs.new_tensor([(names[name], place) for name, place in units.labels])
-        name, place = table[self.pdfs].unbind(2)
+        name, place = torch.from_numpy(units.numbered_labels).to(self.pdfs)[self.pdfs].unbind(2)
         opens = (name != name.roll(1, 1)) | (place <= place.roll(1, 1))
         opens[:, 0] = True
         return opens

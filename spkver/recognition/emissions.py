@@ -1,5 +1,6 @@
 """An HMM's emissions on a batch of phrases, as a trellis for the kernels to search."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -17,21 +18,43 @@ def build_trellis(model: Any, batch: Batch, speakers: Tensor | None = None) -> t
     The runs say which mixture and frames the trellis's cells stand for.
     """
     speakers = torch.zeros_like(batch.graph) if speakers is None else speakers
-    frames, pdfs = batch.frames, batch.graphs.pdfs[batch.graph]
-    real, pdfs = pdfs >= 0, pdfs.clamp(min=0)
-    own = torch.arange(pdfs.shape[1], device=pdfs.device).expand_as(pdfs)
-    if batch.band:
-        band, evaluated = batch.band, own
-    else:  # states with one pdf share the cells of the first of them
-        band = Band(torch.zeros_like(pdfs), frames.lengths[:, None] * real)
-        first = pdfs.new_zeros(len(pdfs), model.log_stay.shape[1])
-        evaluated = first.scatter_reduce_(1, pdfs, own, "amin", include_self=False).gather(1, pdfs)
-    lengths = (band.stop - band.start) * (evaluated == own)
-    emissions, runs = emit(model, frames, speakers, pdfs, band.start, lengths)
-    offsets = runs.offsets.view_as(pdfs).gather(1, evaluated) - band.start
-    steps = log_transitions(model, speakers, pdfs)
-    sizes = frames.lengths, frames.longest
-    return Trellis(batch.graphs, batch.graph, *sizes, *steps, band, offsets, emissions), runs
+    if batch.band is None:
+        (trellis,), runs = whole_trellises(model, [batch], speakers)
+        return trellis, runs
+    pdfs, (start, stop) = batch.graphs.pdfs[batch.graph].clamp(min=0), batch.band
+    emissions, runs = emit(model, batch.frames, speakers, pdfs, start, stop - start)
+    offsets = runs.offsets.view_as(pdfs) - start
+    return _trellis(model, batch, speakers, pdfs, batch.band, offsets, emissions), runs
+
+
+def whole_trellises(
+    model: Any, batches: Sequence[Batch], speakers: Tensor
+) -> tuple[list[Trellis], Runs]:
+    """Every state in every frame, for batches that are the same frames on other graphs.
+
+    A row's states with one pdf, in whichever graph, share the cells of the first of them.
+    """
+    frames, by_graph = batches[0].frames, [batch.graphs.pdfs[batch.graph] for batch in batches]
+    pdfs = torch.cat(by_graph, 1)
+    stops, pdfs = frames.lengths[:, None] * (pdfs >= 0), pdfs.clamp(min=0)
+    states, starts = torch.arange(pdfs.shape[1], device=pdfs.device).expand_as(pdfs), 0 * pdfs
+    first = pdfs.new_zeros(len(pdfs), model.log_stay.shape[1])
+    first = first.scatter_reduce_(1, pdfs, states, "amin", include_self=False).gather(1, pdfs)
+    emissions, runs = emit(model, frames, speakers, pdfs, starts, stops * (first == states))
+    offsets, sizes = runs.offsets.view_as(pdfs).gather(1, first), [g.shape[1] for g in by_graph]
+    columns = (
+        [part.contiguous() for part in table.split(sizes, 1)]
+        for table in (pdfs, starts, stops, offsets)
+    )
+    return [
+        _trellis(model, batch, speakers, pdfs, Band(start, stop), offsets, emissions)
+        for batch, pdfs, start, stop, offsets in zip(batches, *columns, strict=True)
+    ], runs
+
+
+def _trellis(model: Any, batch: Batch, speakers: Tensor, pdfs: Tensor, *cells: Any) -> Trellis:
+    steps, frames = log_transitions(model, speakers, pdfs), batch.frames
+    return Trellis(batch.graphs, batch.graph, frames.lengths, frames.longest, *steps, *cells)
 
 
 def sketch_trellis(model: Hmm, batch: Batch) -> Trellis:

@@ -81,14 +81,8 @@ class Phrases:
 
     def batch(self, members: Sequence[int], networks: Sequence[Network]) -> Batch:
         """Some phrases, each with its network."""
-        distinct = {id(network): network for network in networks}
-        place = {key: index for index, key in enumerate(distinct)}
-        return Batch(
-            self.frames(members),
-            compile_graphs(list(distinct.values())).to(self.device),
-            torch.tensor([place[id(network)] for network in networks], device=self.device),
-            torch.tensor(members, device=self.device),
-        )
+        rows = torch.tensor(members, device=self.device)
+        return Batch(self.frames(members), *graphs_of(networks, self.device), rows)
 
     def groups(self, states: Iterable[int]) -> Iterator[list[int]]:
         """Phrases of similar length, as many as the budget allows if each has so many `states`."""
@@ -101,3 +95,10 @@ class Phrases:
         states = {prompt: network.states for prompt, network in known.items()}
         for members in self.groups(map(states.__getitem__, self.prompts)):
             yield self.batch(members, [known[self.prompts[i]] for i in members])
+
+
+def graphs_of(networks: Sequence[Network], device: torch.device) -> tuple[Graphs, Tensor]:
+    """The distinct networks compiled, and each one's graph by number."""
+    place = {network: index for index, network in enumerate(dict.fromkeys(networks))}
+    graphs = networks[0].graph if len(place) == 1 else compile_graphs(list(place))
+    return graphs.to(device), torch.tensor([place[network] for network in networks], device=device)

@@ -18,8 +18,8 @@ def _group(group: str, names: str) -> str:
 
 _SPECTRUM = _group(
     "frontend",
-    "remove_dc preemphasis filters spacing low_hz high_hz power cepstra energy lifter level rasta"
-    " moving_cepstra pitch vad_db",
+    "remove_dc preemphasis filters spacing low_hz high_hz power root mean_of cepstra energy"
+    " dereverb lifter level rasta moving_cepstra pitch vad_db",
 )
 _FRAMING = _group("frontend", "window_ms shift_ms cmn")
 _NEURAL = _group("frontend", "module options pretrained layer projection dimensions mfccs tdnn")
@@ -161,7 +161,10 @@ def _rules_of_job(settings: Settings, job: Job, listens: bool) -> Iterator[_Rule
         yield _Rule("text.threshold text.word_penalty", "text.check text.wrong")
     if job == "train" and settings.model.semicontinuous:
         unadapted = "system normalization enrollment cohort adaptation scoring text fusion"
-        yield _Rule(f"{unadapted} calibrate augmentation.enrollment", "model.semicontinuous")
+        yield _Rule(
+            f"{unadapted} calibrate augmentation.enrollment augmentation.cohort",
+            "model.semicontinuous",
+        )
 
     calibrated, several = settings.calibrated or job == "train", len(settings.members()) > 1
     if calibrated and not settings.calibrate:
@@ -171,7 +174,9 @@ def _rules_of_job(settings: Settings, job: Job, listens: bool) -> Iterator[_Rule
     if not several:
         yield _Rule("fusion.rule", "system fusion.members")
     if not several and not calibrated:
-        yield _Rule("fusion.folds fusion.elsewhere", "system calibrate fusion.members")
+        yield _Rule(
+            "fusion.folds fusion.elsewhere fusion.quality", "system calibrate fusion.members"
+        )
 
 
 def _rules_of_system(settings: Settings) -> Iterator[_Rule]:
@@ -181,9 +186,14 @@ def _rules_of_system(settings: Settings) -> Iterator[_Rule]:
         if system not in readers:
             yield _Rule(names, "system")
     if not settings.uses_cohort:
-        yield _Rule("cohort.models cohort.top", "normalization system")
+        yield _Rule(
+            "cohort.models cohort.utterances cohort.top augmentation.cohort", "normalization system"
+        )
         if not settings.cohort.hold_out:
             yield _Rule("cohort.size", "normalization system cohort.hold_out")
+    copies = settings.augmentation
+    if not (copies.background or copies.enrollment or copies.cohort):
+        yield _Rule("augmentation.harsh", _group("augmentation", "background enrollment cohort"))
     if system == "embedding":
         yield _Rule(f"{_SPECTRUM} {_FRAMING} frontend.deltas {_NEURAL} {_PRONUNCIATION}", "system")
         yield _Rule("model training", "system")
@@ -214,7 +224,7 @@ def _rules_of_frontend(settings: Settings) -> Iterator[_Rule]:
     deltas = "" if blocks else "frontend.deltas"  # which say how the features divide into blocks
     if settings.corpus.features:
         means = "" if frontend.projection == "lda_speakers" else "frontend.cmn"
-        framing = _group("frontend", "sample_rate window_ms shift_ms")
+        framing = _group("frontend", "sample_rate window_ms shift_ms pause_ms")
         yield _Rule(f"{_SPECTRUM} {framing} {means} {deltas}", "corpus.features")
     aligned_by_mfccs = frontend.projection in ("lda", "tdnn")
     if frontend.has_network and frontend.mfccs == "none" and not aligned_by_mfccs:
@@ -232,6 +242,8 @@ def _rules_of_frontend(settings: Settings) -> Iterator[_Rule]:
         )
     if frontend.cmn:
         yield _Rule("frontend.level", "frontend.cmn")
+    if not (frontend.cmn or frontend.level or frontend.root):
+        yield _Rule("frontend.mean_of", "frontend.cmn frontend.level frontend.root")
     if not frontend.deltas:
         yield _Rule("frontend.moving_cepstra", "frontend.deltas")
 

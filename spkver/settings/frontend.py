@@ -39,10 +39,14 @@ class FrontendSettings:
     low_hz: float = 20.0
     high_hz: float | None = None  # by default, half the sample rate
     power: bool = True  # filter the power spectrum, or else its magnitude
+    root: float | None = None  # compress energies by this power, such as 0.15, and not the log
+    dereverb: float = 0.0  # take so much of the fading past out of each energy, such as 0.5
     cepstra: int | None = None  # besides the energy; by default 19 at 8 kHz, and 29 from 16 kHz
     energy: str = "c0"
     lifter: int = 22
+    pause_ms: float | None = 70.0  # heard on each side of speech; null hears whole pauses
     cmn: bool = True  # subtract each phrase's mean
+    mean_of: str = "all"  # that is heard; or only of the loud frames: speech
     level: bool = False  # or only the energy of its loud frames, which keeps its channel
     rasta: bool = False
     deltas: int = 1
@@ -70,6 +74,10 @@ class FrontendSettings:
         within("frontend.low_hz", self.low_hz, 0)
         one_of("frontend.energy", self.energy, ("c0", "log", "none"))
         within("frontend.lifter", self.lifter, 0)
+        within("frontend.dereverb", self.dereverb, 0, 1)
+        within("frontend.root", self.root, 0.01, 1)
+        within("frontend.pause_ms", self.pause_ms, 0, 10_000)
+        one_of("frontend.mean_of", self.mean_of, ("speech", "all"))
         within("frontend.deltas", self.deltas, 0, 3)
         within("frontend.moving_cepstra", self.moving_cepstra, 1, self.cepstra or 255)
         if self.level and self.energy == "none":

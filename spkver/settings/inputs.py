@@ -43,18 +43,20 @@ class EnrollmentSettings:
 class CohortSettings:
     size: int | None = None  # speakers, balanced by gender; by default, the whole cohort list
     models: int = 1  # for each speaker
+    utterances: int | None = None  # for each model; by default, as many as a client has
     top: int | None = None  # normalise by only so many of the highest cohort scores
     hold_out: bool = False  # keep the cohort's speakers out of the background model
 
     def __post_init__(self) -> None:
         within("cohort.size", self.size, 2)
         within("cohort.models", self.models, 1)
+        within("cohort.utterances", self.utterances, 1)
         within("cohort.top", self.top, 2)
 
 
 @dataclass(frozen=True)
 class LexiconSettings:
-    language: str | None = None  # of numerals; by default es if the lexicon has "uno", else en
+    language: str | None = None  # of numerals; by default, as the lexicon's numbers are
     digit_by_digit: bool = False  # read 26 as "two six"
     alternatives: bool = True  # or only each word's first pronunciation
     pause_in_numbers: bool = True  # allow silence inside "twenty six"

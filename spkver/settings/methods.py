@@ -53,10 +53,13 @@ class TrainingSettings:
 class AugmentationSettings:
     background: int = 0  # copies of each utterance, each through a simulated channel
     enrollment: int = 0
+    cohort: int = 0  # copies of each cohort model
+    harsh: bool = False  # with rooms, codecs, and louder and less steady noises
 
     def __post_init__(self) -> None:
         within("augmentation.background", self.background, 0, 100)
         within("augmentation.enrollment", self.enrollment, 0, 100)
+        within("augmentation.cohort", self.cohort, 0, 100)
 
 
 @dataclass(frozen=True)
@@ -146,6 +149,7 @@ class FusionSettings:
     rule: str = "sum"
     folds: int = 2  # of the background speakers, each left out in turn to make development trials
     elsewhere: bool = False  # also try each fold through one new channel, as a new site would
+    quality: bool = False  # calibrate on length and noise too, with trials in many harsh channels
 
     def __post_init__(self) -> None:
         within("the number of fusion.members", len(self.members), 1)

@@ -59,5 +59,9 @@ class System(ABC):
     def hear(self, phrases: Phrases) -> Any:
         """The part of scoring that does not depend on the claim."""
 
+    def distances(self, heard: Any) -> Tensor | None:
+        """How unlike the background each phrase is, [phrases], if the system can tell."""
+        return None
+
     @abstractmethod
     def score(self, models: Any, phrases: Phrases, heard: Any, trials: Trials) -> UnitScores: ...

@@ -66,13 +66,19 @@ class JfaSystem(System):
         offsets = _offsets(self.background, phrases, self.settings)
         return without_channels(offsets, self.background.model.channels[0], self._products)
 
+    def distances(self, heard: Offsets) -> Tensor:
+        """The log of the mean square offset, once the channel is out."""
+        shrinking = 1 / (heard.counts + self.settings.adaptation.tau)
+        squares = (_squared_norms(heard.sums) * shrinking).sum(1) / heard.sums.shape[2]
+        return (squares / (heard.counts * shrinking).sum(1)).log().nan_to_num(0, 0, 0)
+
     def score(self, models: Tensor, phrases: Phrases, heard: Offsets, trials: Trials) -> UnitScores:
         """The cosine of the speaker's offsets and the phrase's, weighted by the phrase's counts."""
-        scores, sizes = models.new_empty(len(trials.phrases)), models.square().sum(2)
+        scores, sizes = models.new_empty(len(trials.phrases)), _squared_norms(models)
         every = torch.arange(len(heard.counts), device=models.device)
         for part in slices(len(every), max(len(models), models[0].numel()), budget(models.device)):
             counts, sums = heard.counts[part], heard.sums[part]
-            own = (sums.square().sum(2) / (counts + self.settings.adaptation.tau)).sum(1)
+            own = (_squared_norms(sums) / (counts + self.settings.adaptation.tau)).sum(1)
             table = models.flatten(1) @ sums.flatten(1).T / (sizes @ counts.T * own).sqrt()
             for chosen, rows in trials.on(every[part], 1):
                 scores[chosen] = table[trials.speakers[chosen], rows]
@@ -82,6 +88,10 @@ class JfaSystem(System):
     def _products(self) -> Tensor:
         channels = self.background.model.channels[0]
         return channels.mT @ channels
+
+
+def _squared_norms(vectors: Tensor) -> Tensor:
+    return torch.linalg.vector_norm(vectors, dim=-1).square()  # which copies no vector
 
 
 def _guide(speech: Speech, settings: Settings, cache: Cache) -> Background:

@@ -13,6 +13,7 @@ from spkver.recognition.phrases import Phrases
 from spkver.scoring.normalization import t_norm, z_norm
 from spkver.scoring.trials import Trials
 from spkver.settings import Settings
+from spkver.storage import storable
 from spkver.systems.base import Speakers, System
 from spkver.systems.dtw import DtwSystem
 from spkver.systems.embedding import EmbeddingSystem
@@ -35,12 +36,13 @@ def system_class(settings: Settings) -> type[System]:
     return JfaSystem if settings.system.endswith("jfa") else kinds.get(settings.system, HmmSystem)
 
 
+@storable
 class Impostors(NamedTuple):
     """The cohort's phrases, which Z-norm tries against every model."""
 
     phrases: Any  # None in a stored model, whose system needs only what it `heard`
     heard: Any
-    size: int
+    speakers: Tensor  # [phrases], whose cohort model each belongs to
 
 
 @dataclass(frozen=True)
@@ -60,23 +62,26 @@ class Scorer:
         cohort = system.enroll(phrases, speakers) if by_test else None
         if cohort and (cohort.phrases > 0).sum() < 2:
             raise ShortOfDataError(f"normalization={name} needs a cohort of two models or more")
-        impostors = Impostors(phrases, system.hear(phrases), len(phrases)) if by_model else None
+        impostors = Impostors(phrases, system.hear(phrases), speakers) if by_model else None
         return cls(system, cohort, impostors)
 
     def scores(self, speakers: Speakers, phrases: Phrases, trials: Trials) -> Tensor:
         """[trials]. NaN stands for a phrase that cannot be judged, or a speaker with no model."""
         scores = trials.phrases.new_empty(len(trials.phrases), dtype=torch.float64)
-        impostors = self.impostors and self._impostor_scores(speakers, self.impostors)
+        impostors = self.impostor_scores(speakers)
         for part in slices(len(phrases), self.system.heard_size, 8 * budget(phrases.device)):
             inside = (part.start <= trials.phrases) & (trials.phrases < part.stop)
             own = Trials(trials.speakers[inside], trials.phrases[inside] - part.start)
-            heard = phrases.select(range(part.start, part.stop))
-            scores[inside] = self._normalised(speakers.models, heard, own, impostors)
-        return scores.where(speakers.phrases[trials.speakers] > 0, torch.nan)
+            some = phrases.select(range(part.start, part.stop))
+            scores[inside] = self.normalised(speakers, some, self.system.hear(some), own, impostors)
+        return scores
 
-    def _normalised(self, models: Any, phrases: Phrases, trials: Trials, impostors: Any) -> Tensor:
-        system, heard = self.system, self.system.hear(phrases)
-        raw, kinds = system.score(models, phrases, heard, trials), []
+    def normalised(
+        self, speakers: Speakers, phrases: Phrases, heard: Any, trials: Trials, impostors: Any
+    ) -> Tensor:
+        """`scores`, from what the system `heard` and the speakers' `impostor_scores`."""
+        system = self.system
+        raw, kinds = system.score(speakers.models, phrases, heard, trials), []
         if self.cohort:
             usable = self.cohort.phrases.nonzero()[:, 0]
             rivals = Trials.all(usable, len(phrases))
@@ -85,12 +90,15 @@ class Scorer:
         if impostors is not None:
             top = self._top(impostors.shape[1])
             kinds.append(z_norm(raw.averages(), trials.speakers, impostors, top))
-        return torch.stack(kinds or [raw.averages()]).mean(0)
+        scores = torch.stack(kinds or [raw.averages()]).mean(0)
+        return scores.where(speakers.phrases[trials.speakers] > 0, torch.nan)
 
-    def _impostor_scores(self, speakers: Speakers, impostors: Impostors) -> Tensor:
-        """[speakers, impostor phrases]"""
+    def impostor_scores(self, speakers: Speakers) -> Tensor | None:
+        """[speakers, impostor phrases], if Z-norm wants them."""
+        if (impostors := self.impostors) is None:
+            return None
         every = torch.arange(len(speakers.phrases), device=speakers.phrases.device)
-        phrases, heard, size = impostors
+        phrases, heard, size = impostors.phrases, impostors.heard, len(impostors.speakers)
         units = self.system.score(speakers.models, phrases, heard, Trials.all(every, size))
         scores = units.averages().view(-1, size)
         if scores.isfinite().any(0).sum() < 2:

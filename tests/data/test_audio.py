@@ -1,3 +1,6 @@
+import re
+from io import BytesIO, RawIOBase
+
 import av
 import numpy as np
 import pytest
@@ -81,3 +84,71 @@ def test_sphere_named_wav_is_decoded_exactly(shared, tmp_path, sphere, plain):
     path.write_bytes(content[:-900])
     with pytest.raises(InputError, match="truncated"):
         read_audio(path)
+
+
+class Pipe(RawIOBase):
+    """An encoder cannot go back in it to write down the length."""
+
+    content = b""
+
+    def writable(self):
+        return True
+
+    def write(self, data):
+        self.content += data
+        return len(data)
+
+
+def streamed(container, codec):
+    with av.open(pipe := Pipe(), "w", container) as file:
+        stream = file.add_stream(codec, RATE, layout="mono")
+        frame = av.AudioFrame.from_ndarray(TONE[None], "fltp", "mono")
+        frame.rate, frame.pts = RATE, 0
+        file.mux([*stream.encode(frame), *stream.encode(None)])
+    return pipe.content
+
+
+@pytest.mark.parametrize(
+    ("container", "codec", "cut_shows"),
+    [
+        ("webm", "libopus", True),
+        ("adts", "aac", True),
+        ("flac", "flac", True),
+        ("mp3", "libmp3lame", False),
+        ("wav", "pcm_s16le", False),
+    ],
+)
+def test_streams_that_state_no_length(tmp_path, capfd, container, codec, cut_shows):
+    content = streamed(container, codec)
+    if container == "wav":
+        content = re.sub(rb"(RIFF|data)\xff{4}", lambda found: found[1] + bytes(4), content)
+    (path := tmp_path / "upload").write_bytes(content)
+    for _, samples, rate in (read_audio(path), read_audio("upload", content)):
+        assert len(samples) / rate == pytest.approx(3, abs=0.15)
+        assert samples.std() == pytest.approx(TONE.std(), rel=0.1)
+    assert len(read_audio(Source(str(path), None, 1, 2)).samples) == rate
+    if cut_shows:
+        with pytest.raises(InputError, match="truncated"):
+            read_audio("upload", content[: len(content) * 4 // 5])
+    assert capfd.readouterr().err == ""
+
+
+@pytest.mark.parametrize("container", [None, "3gp"])
+def test_amr_bare_and_in_3gp(container):
+    """PyAV has no encoder for it, but any bits make a frame of 20 ms."""
+    rng = np.random.default_rng(0)
+    content = b"#!AMR\n" + b"".join(b"\x3c" + rng.bytes(31) for _ in range(100))
+    if container:
+        with av.open(BytesIO(content)) as bare, av.open(file := BytesIO(), "w", container) as box:
+            stream = box.add_stream_from_template(bare.streams.audio[0], opaque=True)
+            for packet in (packet for packet in bare.demux() if packet.size):
+                packet.stream = stream
+                box.mux(packet)
+        content = file.getvalue()
+    _, samples, rate = read_audio("memo", content)
+    assert (len(samples), rate) == (16000, 8000)
+
+
+def test_channels_in_opposite_phase_do_not_cancel(tmp_path):
+    soundfile.write(path := tmp_path / "a.wav", np.c_[TONE, -TONE / 2], RATE, "FLOAT")
+    np.testing.assert_allclose(read_audio(path).samples, 0.75 * TONE, atol=1e-6)

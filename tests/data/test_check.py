@@ -60,7 +60,7 @@ def test_every_problem_is_listed_at_once(spkver, root):
         "text:13: f0 has no audio",
         "wav.scp:1: audio/00000.wav: No such file",
         "wav.scp:2: audio/00001.wav: truncated",
-        "wav.scp:3: audio/00002.wav: damaged or not audio",
+        "wav.scp:3: audio/00002.wav: damaged, truncated or not audio",
         "wav.scp:5: b0 is the same recording as a3",
         "wav.scp:7: b2 is silent",
         "wav.scp:6: b1 has 16000 Hz audio, but most have 8000 Hz",

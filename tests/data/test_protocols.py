@@ -66,7 +66,7 @@ def small(corpus):
 
 def test_development_speakers_are_new_to_their_models(small):
     corpus, protocol = small
-    for fold in development_folds(with_cohort(protocol, corpus, Settings()), corpus, 2):
+    for fold in development_folds(with_cohort(protocol, corpus, Settings()), corpus, Settings()):
         fold.check_disjoint(corpus)
         assert {*fold.tests, *utterances_of(fold.enroll), *fold.background} <= set(
             protocol.background

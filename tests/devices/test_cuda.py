@@ -23,8 +23,8 @@ from spkver.pipeline.task import Task
 from spkver.pipeline.workspace import Workspace
 from spkver.recognition.decoding import decoding_network
 from spkver.recognition.emissions import build_trellis
+from spkver.serving import stored
 from spkver.settings.methods import DecodingSettings
-from spkver.systems import stored
 
 CPU, META, CARD = map(torch.device, ("cpu", "meta", "cuda:1"))
 

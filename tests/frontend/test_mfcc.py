@@ -82,7 +82,7 @@ def test_gain_rate_and_digital_silence_hardly_matter(speech):
         Recording(name, np.pad(samples, 4000), rate),
         Recording(name, resample_poly(samples, 441, 80, window=("kaiser", 10)), 44100),
     ]
-    clean, *others = extract(mfcc(high_hz=3400), copies, CPU)
+    clean, *others = extract(mfcc(high_hz=3400, pause_ms=None), copies, CPU)
     for features in others:
         assert (features[: len(clean)] - clean).std() < 0.05 * clean.std()
 

@@ -11,13 +11,14 @@ from torch.testing import assert_close
 
 from benchmarks import planted
 from spkver import kernels
-from spkver.kernels import Band, Trellis, reference
+from spkver.kernels import Band, Trellis, cpu, reference
 from spkver.language.networks import EDGE, Network, compile_graphs
 from spkver.models.gmm import Gmm
 from spkver.recognition.emissions import build_trellis
 from tests.kernels.conftest import backend_named
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")  # the interpreter's log(0)
+
 PDFS = 3
 
 
@@ -98,6 +99,15 @@ def test_viterbi_agrees_with_enumeration(backend, seed, banded, beam):
             times = [t for path in near for t, own in enumerate(path) if own == state]
             assert band.start[b, state] == min(times, default=0)
             assert band.stop[b, state] == max(times, default=-1) + 1
+
+
+@given(seed=st.integers(0, 10**6), banded=st.booleans(), cells=st.integers(1, 20))
+def test_a_row_searched_in_blocks_is_as_if_whole(seed, banded, cells):
+    trellis, _ = random_case(seed, banded)
+    whole = cpu.forward_backward(trellis), cpu.viterbi(trellis, 2.0)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("spkver.kernels.cpu.trellis._MOST_CELLS", cells)
+        assert_close((cpu.forward_backward(trellis), cpu.viterbi(trellis, 2.0)), whole)
 
 
 def test_agrees_with_hmmlearn(backend):

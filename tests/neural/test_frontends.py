@@ -19,6 +19,7 @@ from spkver.estimation.projections import Scatter, discriminants, principal_comp
 from spkver.frontend import Imported
 from spkver.frontend.extraction import extract
 from spkver.frontend.padding import stretched
+from spkver.frontend.silence import audible
 from spkver.pipeline.evaluation import evaluate
 from spkver.pipeline.experiment import Experiment
 from spkver.pipeline.stages import Stages
@@ -102,7 +103,8 @@ def test_a_stored_frontend_gives_the_cached_features_in_any_batch(
             nothing, *found = extract(loaded, [silent, *recordings], CPU)
         assert_close(found, cached, atol=2e-3, rtol=1e-3)
         assert nothing.shape == (0, cached[0].shape[1])
-    assert abs(len(found[0]) - 100 * len(recordings[0].samples) / recordings[0].rate) < 4
+    _, samples, rate = recordings[0]
+    assert abs(len(found[0]) - 100 * len(audible(samples, rate, loaded.pause_ms)) / rate) < 4
 
 
 def test_loading_and_plain_experiments_import_no_heavy_library():

@@ -26,7 +26,7 @@ OTHER_VALUES = flattened(
             "guide_cepstra": 5,
         },
         "training": {"flat_start_iterations": 3, "iterations": 2, "beam": 1.0},
-        "augmentation": {"background": 1, "enrollment": 1},
+        "augmentation": {"background": 1, "enrollment": 1, "cohort": 1, "harsh": True},
         "adaptation": {
             "passes": 2,
             "parameters": ["means", "weights"],
@@ -42,10 +42,10 @@ OTHER_VALUES = flattened(
         "scoring": {"beam": 30.0, "silence": False, "top_gaussians": 1},
         "embedding": {"backend": "plda", "dimensions": 3},
         "frontend": {"layer": 1, "dimensions": 5, "level": True, "tdnn": {"width": 8}},
-        "cohort": {"size": 3, "models": 2, "top": 2},
+        "cohort": {"size": 3, "models": 2, "utterances": 2, "top": 2},
         "lexicon": {"pause_in_numbers": False},
         "text": {"threshold": 1.0, "word_penalty": 1.0},
-        "fusion": {"rule": "logistic", "folds": 3, "elsewhere": True},
+        "fusion": {"rule": "logistic", "folds": 3, "elsewhere": True, "quality": True},
     }
 )
 QUICK = {"frontend.cepstra": 8, "training.flat_start_iterations": 2, "training.iterations": 1}

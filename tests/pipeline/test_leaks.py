@@ -10,7 +10,7 @@ from spkver import InputError, evaluate, train
 from spkver.data.recordings import Recordings
 from spkver.data.source import Source
 from spkver.pipeline.task import Task
-from spkver.systems import stored
+from spkver.serving import stored
 
 
 def renamed(root):

@@ -13,10 +13,11 @@ from spkver.frontend.features import Features
 from spkver.language.english import DIGITS
 from spkver.language.lexicon import Lexicon
 from spkver.language.vocabulary import named_grammar
+from spkver.models.background import Background
 from spkver.recognition.decoding import decode, decoding_network, filler_confidence, second_opinion
 from spkver.recognition.emissions import build_trellis
 from spkver.recognition.phrases import Phrases
-from spkver.scoring.text import text_shortfalls
+from spkver.scoring.text import TextCheck
 from spkver.scoring.trials import Trials
 from spkver.settings import Settings
 from spkver.settings.methods import DecodingSettings
@@ -127,8 +128,9 @@ def test_only_the_right_prompt_has_no_shortfall():
         said * 20,
     ]
     tests = Phrases(phrases.features.select([0] * 5), asked)
-    right, *wrong, too_long = text_shortfalls(
-        MODEL, UNITS, tests, Trials.all(torch.tensor([0]), 5), 40.0
+    check = TextCheck(Background(MODEL, UNITS, []), 40.0)
+    right, *wrong, too_long = check.shortfalls(
+        check.tolerant(MODEL), tests, Trials.all(torch.tensor([0]), 5)
     )
     assert right < 1e-3
     assert min(wrong) > 60

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from spkver.kernels.cpu import lanes
 from spkver.kernels.cpu.lanes import WIDTH
-from spkver.kernels.cpu.runtime import Array, arrays, compiled, threads
+from spkver.kernels.cpu.runtime import Array, arrays, compiled, share_out, threads
 from spkver.kernels.cpu.tiles import aligned, densities, load_mixture, log_sum, new_workspace
 from spkver.kernels.operands import NEGLIGIBLE, Gaussians, Moments, Runs
 
@@ -29,7 +29,8 @@ def log_densities(gaussians: Gaussians, features: Tensor, runs: Runs) -> Tensor:
 def _evaluated(gaussians: Gaussians, features: Tensor, runs: Runs, out: Tensor) -> Tensor:
     """Fill `out` [cells, 1] with each cell's whole mixture, or a wider one with its Gaussians."""
     table, bounds = _schedule(arrays(*runs[:5]), gaussians.means.shape[1], threads())
-    _log_likelihoods(arrays(*gaussians), *arrays(features, out), table, bounds)
+    operands = arrays(*gaussians), *arrays(features, out), table, bounds
+    share_out(_log_likelihoods_share, _log_likelihoods, *operands)
     return out
 
 
@@ -49,7 +50,8 @@ def moments(
     total = Moments.zeros(speakers, gaussians.means, squares)
     spare = Moments.zeros(len(bounds) - 1, gaussians.means[:, :1], squares)
     cells = *arrays(features, emissions, occupancies), known
-    _moments(arrays(*gaussians), cells, table, bounds, arrays(*total), arrays(*spare))
+    operands = arrays(*gaussians), cells, table, bounds, arrays(*total), arrays(*spare)
+    share_out(_moments_share, _moments, *operands)
     for share in np.flatnonzero(np.diff(bounds)):
         for whole, part in zip(total, spare, strict=True):
             whole[divmod(table[bounds[share], _KEY], pdfs)] += part[share, 0]
@@ -126,8 +128,9 @@ def _fill(
 
 @compiled
 def _log_likelihoods_share(
-    gaussians: Array, features: Array, out: Array, table: Array, row: int, stop: int
+    gaussians: Array, features: Array, out: Array, table: Array, bounds: Array, share: int, _: int
 ) -> None:
+    row, stop = bounds[share], bounds[share + 1]
     workspace = new_workspace(gaussians)
     log_tile, apart = workspace[-1], out.shape[1] > 1
     frames, cells = np.zeros(WIDTH, np.int64), np.zeros(WIDTH, np.int64)
@@ -147,10 +150,10 @@ def _log_likelihoods_share(
 
 @compiled(parallel=True)
 def _log_likelihoods(
-    gaussians: Array, features: Array, out: Array, table: Array, bounds: Array
+    gaussians: Array, features: Array, out: Array, table: Array, bounds: Array, shares: int
 ) -> None:
-    for i in prange(len(bounds) - 1):
-        _log_likelihoods_share(gaussians, features, out, table, bounds[i], bounds[i + 1])
+    for share in prange(shares):
+        _log_likelihoods_share(gaussians, features, out, table, bounds, np.int64(share), shares)
 
 
 @compiled
@@ -230,13 +233,15 @@ def _moments_share(
     gaussians: Array,
     speech: Array,
     table: Array,
-    row: int,
-    stop: int,
+    bounds: Array,
     total: Array,
     spare: Array,
+    share: int,
+    _: int,
 ) -> None:
     """The first mixture of a share may be another thread's last, so it goes to `spare`."""
-    workspace, into = new_workspace(gaussians), spare
+    row, stop = bounds[share], bounds[share + 1]
+    workspace, into = new_workspace(gaussians), _of_mixture(spare, share)
     while row < stop:
         row = _mixture_moments(gaussians, speech, table, row, stop, workspace, into)
         if row < stop:
@@ -258,7 +263,7 @@ def _moments(
     bounds: Array,
     total: Array,
     spare: Array,
+    shares: int,
 ) -> None:
-    for i in prange(len(bounds) - 1):
-        row, stop, first = bounds[i], bounds[i + 1], _of_mixture(spare, np.int64(i))
-        _moments_share(gaussians, speech, table, row, stop, total, first)
+    for share in prange(shares):
+        _moments_share(gaussians, speech, table, bounds, total, spare, np.int64(share), shares)

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from spkver.kernels.cpu import lanes
 from spkver.kernels.cpu.lanes import WIDTH
-from spkver.kernels.cpu.runtime import Array, arrays, compiled, threads
+from spkver.kernels.cpu.runtime import Array, arrays, compiled, share_out
 from spkver.kernels.cpu.tiles import aligned, densities, load_mixture, log_sum, new_workspace
 from spkver.kernels.operands import Gaussians, Runs
 
@@ -16,14 +16,14 @@ from spkver.kernels.operands import Gaussians, Runs
 def shortlist(gaussians: Gaussians, features: Tensor, size: int) -> tuple[Tensor, Tensor]:
     log_best = features.new_empty(len(features), size)
     chosen = torch.empty_like(log_best, dtype=torch.int32)
-    _shortlist(arrays(*gaussians), *arrays(features, log_best, chosen), threads())
+    share_out(_shortlist_share, _shortlist, arrays(*gaussians), *arrays(features, log_best, chosen))
     return log_best, chosen
 
 
 def shortlisted(gaussians: Gaussians, features: Tensor, runs: Runs, chosen: Tensor) -> Tensor:
     emissions = features.new_empty(runs.cells)
-    threads()
-    _shortlisted(arrays(*gaussians), arrays(*runs[:5]), *arrays(features, chosen, emissions))
+    operands = arrays(*gaussians), arrays(*runs[:5]), *arrays(features, chosen, emissions)
+    share_out(_shortlisted_share, _shortlisted, *operands)
     return emissions
 
 
@@ -32,18 +32,18 @@ def _shortlist(
     gaussians: Array, features: Array, log_best: Array, chosen: Array, shares: int
 ) -> None:
     for share in prange(shares):
-        _shortlist_share(gaussians, features, log_best, chosen, share * WIDTH, shares * WIDTH)
+        _shortlist_share(gaussians, features, log_best, chosen, np.int64(share), shares)
 
 
 @compiled
 def _shortlist_share(
-    gaussians: Array, features: Array, log_best: Array, chosen: Array, start: int, step: int
+    gaussians: Array, features: Array, log_best: Array, chosen: Array, share: int, shares: int
 ) -> None:
     """Keep a sorted list for each lane. Few Gaussians beat its last, and only those cost time."""
     workspace, size = new_workspace(gaussians), chosen.shape[1]
     used, log_densities = load_mixture(gaussians, 0, workspace), workspace[-1]
     top, index = aligned(size, WIDTH), np.zeros((size, WIDTH), np.int32)
-    for first in range(start, len(features), step):
+    for first in range(share * WIDTH, len(features), shares * WIDTH):
         count = min(WIDTH, len(features) - first)
         densities(features, np.arange(first, first + count), count, used, workspace)
         top[:], index[:] = -np.inf, len(gaussians[0][0, 0]) - 1  # unused, if any Gaussian is
@@ -64,10 +64,25 @@ def _shortlist_share(
 
 @compiled(parallel=True)
 def _shortlisted(
-    gaussians: Array, runs: Array, features: Array, chosen: Array, emissions: Array
+    gaussians: Array, runs: Array, features: Array, chosen: Array, emissions: Array, shares: int
 ) -> None:
-    for run in prange(len(runs[0])):
-        _shortlisted_run(gaussians, runs, np.int64(run), features, chosen, emissions)
+    for share in prange(shares):
+        _shortlisted_share(gaussians, runs, features, chosen, emissions, np.int64(share), shares)
+
+
+@compiled
+def _shortlisted_share(
+    gaussians: Array,
+    runs: Array,
+    features: Array,
+    chosen: Array,
+    emissions: Array,
+    share: int,
+    shares: int,
+) -> None:
+    count = len(runs[0])
+    for run in range(share * count // shares, (share + 1) * count // shares):
+        _shortlisted_run(gaussians, runs, run, features, chosen, emissions)
 
 
 @compiled(fastmath={"reassoc", "contract"})

@@ -4,10 +4,11 @@ import numpy as np
 from numba import prange
 from torch import Tensor
 
-from spkver.kernels.cpu.runtime import Array, arrays, compiled, threads
+from spkver.kernels.cpu.runtime import Array, arrays, compiled, share_out
 from spkver.kernels.operands import NEGLIGIBLE, TIE, Alignment, Posteriors, Trellis
 
 _NEVER = -np.inf
+_MOST_CELLS = 2**24  # whose forward scores a row keeps; a longer one works them out again in blocks
 
 
 def forward(trellis: Trellis, best: bool) -> Tensor:
@@ -26,15 +27,17 @@ def viterbi(trellis: Trellis, beam: float) -> Alignment:
 
 def _search(trellis: Trellis, best: bool, counts: Array, alignment: Array, beam: float) -> Tensor:
     log_total = trellis.impossible()
-    _rows(
+    share_out(
+        _rows_share,
+        _rows,
         arrays(*trellis.graphs[1:]),
         arrays(trellis.log_stay, trellis.log_leave, *trellis.band, trellis.offsets),
-        *arrays(trellis.graph, trellis.lengths, trellis.emissions, log_total),
+        arrays(trellis.graph, trellis.lengths, trellis.emissions, log_total),
         best,
         counts,
         alignment,
         (float(trellis.beam), beam),
-        threads(),
+        max(1, _MOST_CELLS // trellis.offsets.shape[1]),
     )
     return log_total
 
@@ -43,71 +46,81 @@ def _search(trellis: Trellis, best: bool, counts: Array, alignment: Array, beam:
 def _rows(
     graphs: Array,
     by_state: Array,
-    graph: Array,
-    lengths: Array,
-    emissions: Array,
-    log_total: Array,
+    by_row: Array,
     best: bool,
     counts: Array,
     alignment: Array,
     beams: Array,
+    block: int,
     shares: int,
 ) -> None:
-    for share in prange(shares):
-        for b in range(share, len(graph), shares):
-            log_total[b] = _row(
-                graphs, by_state, graph[b], b, lengths[b], emissions, best, counts, alignment, beams
-            )
+    for i in prange(shares):
+        share = np.int64(i)
+        _rows_share(graphs, by_state, by_row, best, counts, alignment, beams, block, share, shares)
+
+
+@compiled
+def _rows_share(
+    graphs: Array,
+    by_state: Array,
+    by_row: Array,
+    best: bool,
+    counts: Array,
+    alignment: Array,
+    beams: Array,
+    block: int,
+    share: int,
+    shares: int,
+) -> None:
+    log_total = by_row[3]
+    for b in range(share, len(log_total), shares):
+        log_total[b] = _row(graphs, by_state, by_row, b, best, counts, alignment, beams, block)
 
 
 @compiled
 def _row(
     graphs: Array,
     by_state: Array,
-    g: int,
+    by_row: Array,
     b: int,
-    length: int,
-    emissions: Array,
     best: bool,
     counts: Array,
     alignment: Array,
     beams: Array,
+    block: int,
 ) -> float:
     """Search row `b`. The backward pass runs only if `counts` or `alignment` wants filling."""
     log_initial, log_final, sources, log_incoming, targets, log_outgoing = graphs
+    g, length, emissions = by_row[0][b], by_row[1][b], by_row[2]
     log_stay, log_leave = by_state[0][b], by_state[1][b]
     cells = by_state[2][b], by_state[3][b], by_state[4][b], emissions
-    windows = _windows(cells[0], cells[1], length)
+    windows, states = _windows(cells[0], cells[1], length), len(log_stay)
     log_exit = log_final[g].astype(np.float64) + log_leave
     incoming = _arcs(sources[g], log_incoming[g], log_stay, log_leave, True)
-    log_past = np.empty((1 if counts is None and alignment is None else length, len(log_stay)))
+    only_forward, blocks = counts is None and alignment is None, -(-length // block)
+    log_past = np.empty((1 if only_forward else min(length, block), states))
+    log_before = np.full((blocks + 1, states), _NEVER)  # in the frame before each block
+    search = incoming, log_initial[g], cells, windows, best, beams[0], log_past
 
-    log_last = _forward(incoming, log_initial[g], cells, windows, best, beams[0], log_past)
-    log_total, last = _NEVER, 0
-    for s in range(len(log_last)):
-        if log_last[s] + log_exit[s] > log_last[last] + log_exit[last]:
-            last = s
-        log_total = _add(log_total, log_last[s] + log_exit[s], best)
-    if log_total == _NEVER or (counts is None and alignment is None):
+    for i in range(blocks):
+        log_before[i + 1] = _forward(search, log_before[i], i * block, min(length, (i + 1) * block))
+    log_ends, log_total = log_before[blocks] + log_exit, _NEVER
+    for s in range(states):
+        log_total = _add(log_total, log_ends[s], best)
+    if log_total == _NEVER or only_forward:
         return log_total
 
     outgoing = _arcs(targets[g], log_outgoing[g], log_stay, log_leave, False)
-    _backward(
-        outgoing,
-        _reach(incoming),
-        log_exit,
-        cells,
-        windows,
-        best,
-        log_past,
-        log_total,
-        beams[1],
-        b,
-        counts,
-        alignment,
-    )
-    if alignment is not None:
-        _backtrace(incoming, cells, log_past, last, alignment[0][b])
+    back = outgoing, _reach(incoming), log_exit, cells, windows, best, beams[1], log_past
+    ahead, state = np.full(states, _NEVER), log_ends.argmax()
+    for i in range(blocks - 1, -1, -1):
+        frames = i * block, min(length, (i + 1) * block)
+        if i < blocks - 1:
+            _forward(search, log_before[i], frames[0], frames[1])
+        _backward(back, ahead, frames, log_total, b, counts, alignment)
+        if alignment is not None:
+            path = alignment[0][b]
+            state = _backtrace(incoming, cells, log_before[i], log_past, frames, state, path)
     return log_total
 
 
@@ -164,20 +177,12 @@ def _step(arcs: Array, neighbours: Array, s: int, best: bool) -> float:
 
 
 @compiled
-def _forward(
-    arcs: Array,
-    log_initial: Array,
-    cells: Array,
-    windows: Array,
-    best: bool,
-    beam: float,
-    log_past: Array,
-) -> Array:
-    """Fill `log_past` (or reuse its only row) within the windows; return the last frame's."""
-    start, stop, offsets, emissions = cells
-    behind, stale = np.full(len(start), _NEVER), windows[0, 0] if len(windows) else np.uint32(0)
-    for t in range(len(windows)):
-        low, high, now = windows[t, 0], windows[t, 1], np.uint32(min(t, len(log_past) - 1))
+def _forward(search: Array, log_before: Array, begin: int, end: int) -> Array:
+    """Fill `log_past` (or reuse its only row) for some frames; return the last one's scores."""
+    arcs, log_initial, (start, stop, offsets, emissions), windows, best, beam, log_past = search
+    behind, stale = log_before.copy(), np.uint32(0)
+    for t in range(begin, end):
+        low, high, now = windows[t, 0], windows[t, 1], np.uint32(min(t - begin, len(log_past) - 1))
         for s in range(low, high):
             score = _NEVER
             if start[s] <= t < stop[s]:
@@ -200,32 +205,29 @@ def _forward(
 
 @compiled
 def _backward(
-    arcs: Array,
-    reach: Array,
-    log_exit: Array,
-    cells: Array,
-    windows: Array,
-    best: bool,
-    log_past: Array,
+    search: Array,
+    ahead: Array,
+    frames: Array,
     log_total: float,
-    beam: float,
     b: int,
     counts: Array,
     alignment: Array,
 ) -> None:
-    """Record each cell whose paths come within `beam` of the total, and drop the others."""
-    _, _, offsets, emissions = cells
-    log_loops = arcs[1][:, 0]
-    ahead, now = np.full(len(offsets), _NEVER), np.empty(len(offsets))
+    """Record each cell whose paths come within the beam of the total, and drop the others.
+
+    `ahead` holds the scores of the frame after these `frames`, and is left with their first's.
+    """
+    arcs, reach, log_exit, (_, _, offsets, emissions), windows, best, beam, log_past = search
+    log_loops, now = arcs[1][:, 0], np.empty(len(offsets))
     first, stop = np.uint32(0), np.uint32(len(offsets))  # the states that lead to a kept cell
-    stale = first, first
-    for t in range(len(windows) - 1, -1, -1):
+    stale = first, stop
+    for t in range(frames[1] - 1, frames[0] - 1, -1):
         low, high = max(windows[t, 0], first), min(windows[t, 1], stop)
         first, stop = np.uint32(len(offsets)), np.uint32(0)
         for s in range(low, high):
             now[s] = _NEVER
             log_future = log_exit[s] if t == len(windows) - 1 else _step(arcs, ahead, s, best)
-            log_share = log_past[t, s] - log_total
+            log_share = log_past[t - frames[0], s] - log_total
             if log_share + log_future > -beam:
                 cell = np.uint64(offsets[s] + t)
                 now[s] = log_future + emissions[cell]
@@ -257,13 +259,23 @@ def _reach(incoming: Array) -> Array:
 
 
 @compiled
-def _backtrace(arcs: Array, cells: Array, log_past: Array, state: int, path: Array) -> None:
+def _backtrace(
+    arcs: Array,
+    cells: Array,
+    log_before: Array,
+    log_past: Array,
+    frames: Array,
+    state: int,
+    path: Array,
+) -> int:
+    """From the `state` of the last of some `frames`; returns that of the frame before them."""
     far, scores, degrees = arcs
     start, stop, _, _ = cells
-    for t in range(len(log_past) - 1, 0, -1):
+    for t in range(frames[1] - 1, frames[0] - 1, -1):
         path[t], top, here = state, _NEVER, state
+        behind = log_past[t - frames[0] - 1] if t > frames[0] else log_before
         for k in range(degrees[here]):
             s: Array = np.int64(far[here, k])
-            if start[s] < t <= stop[s] and log_past[t - 1, s] + scores[here, k] > top:
-                top, state = log_past[t - 1, s] + scores[here, k], s
-    path[0] = state
+            if start[s] < t <= stop[s] and behind[s] + scores[here, k] > top:
+                top, state = behind[s] + scores[here, k], s
+    return state

@@ -1,6 +1,7 @@
 """What was said, and when."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -8,21 +9,31 @@ from typing import Any
 
 from spkver.devices import choose_device
 from spkver.errors import InputError
+from spkver.models.hmm import Hmm
+from spkver.models.noises import with_noises
+from spkver.processes import one_thread
 from spkver.recognition.decoding import decode, decoding_network, second_opinion
+from spkver.serving import stored
+from spkver.serving.listening import Audio, in_seconds, phrases_of, recording_of
+from spkver.serving.transcripts import Transcript
 from spkver.settings.changes import updated
 from spkver.settings.methods import DecodingSettings
-from spkver.systems import stored
-from spkver.systems.listening import Audio, in_seconds, phrases_of, recording_of
-from spkver.systems.transcripts import Transcript
 
 _AT_ONCE = 256  # recordings in memory
+_FEW = 8  # recordings, which keep to one core
 
 
 class Recognizer:
-    def __init__(self, model: str | PathLike | None = None, device: str = "cpu") -> None:
+    @one_thread()
+    def __init__(
+        self, model: str | PathLike | None = None, device: str = "cpu", *, trust_code: bool = False
+    ) -> None:
         """With a file from `spkver train`, or by default the English model."""
         self.device = choose_device(device)
-        self.part = stored.load(Path(model or stored.ENGLISH), stored.Model, self.device).listener
+        path = Path(model or stored.ENGLISH)
+        self.part = stored.load(path, stored.Model, self.device, trust_code).listener
+        hmm, self._units, _ = self.part.background
+        self._model = with_noises(hmm, hmm, self._units.silent) if isinstance(hmm, Hmm) else hmm
 
     def recognize(
         self,
@@ -34,13 +45,14 @@ class Recognizer:
         """`decoding` changes `DecodingSettings`; `opinions` are other weights to ask."""
         settings = updated(DecodingSettings(), decoding)
         weights = [settings.opw, *(updated(settings, {"opw": own}).opw for own in opinions)]
-        model, units, _ = self.part.background
+        model, units = self._model, self._units
         network, transcripts = decoding_network(units, settings), []
         audio = audio if isinstance(audio, list | tuple) else [audio]  # type: ignore[list-item]
         for first in range(0, len(audio), _AT_ONCE):
             recordings = [recording_of(own, rate) for own in audio[first : first + _AT_ONCE]]
-            phrases = phrases_of(self.part, recordings, [()] * len(recordings), self.device)
-            found = decode(model, units, phrases, network, weights, settings.beam)
+            with one_thread() if len(audio) <= _FEW else nullcontext():
+                phrases = phrases_of(self.part, recordings, [()] * len(recordings), self.device)
+                found = decode(model, units, phrases, network, weights, settings.beam)
             transcripts += [
                 Transcript(
                     in_seconds(best.spans, self.part, own), len(own.samples) / own.rate, agreed
@@ -51,10 +63,11 @@ class Recognizer:
             ]
         return transcripts
 
+    @one_thread()
     def align(
         self, audio: Audio, text: str, rate: int | None = None, digit_by_digit: bool = False
     ) -> Transcript:
-        model, units, _ = self.part.background
+        model, units = self._model, self._units
         lexicon = replace(units.lexicon, digit_by_digit=True) if digit_by_digit else units.lexicon
         recording, prompt = recording_of(audio, rate), lexicon.prompts([("the text", text)])[text]
         phrases = phrases_of(self.part, [recording], [prompt], self.device)

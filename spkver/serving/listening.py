@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 from os import PathLike
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from spkver.data.audio import Recording, checked, read_audio
+from spkver.data.audio import Recording, checked, mixed_down, read_audio
 from spkver.errors import InputError
 from spkver.frontend.extraction import extract
 from spkver.frontend.features import Features
@@ -16,10 +16,13 @@ from spkver.frontend.silence import kept_samples
 from spkver.language.lexicon import Prompt
 from spkver.recognition.alignment import Span
 from spkver.recognition.phrases import Phrases
-from spkver.systems.stored import Part
+from spkver.serving.stored import Part
 
-Audio = str | PathLike | np.ndarray | Tensor
-"""A file, or samples: integers, or floats at full scale 1, with channels on either axis."""
+Audio = str | PathLike | bytes | bytearray | memoryview | BinaryIO | np.ndarray | Tensor
+"""A file by its path, its bytes or open; or samples, with channels on either axis.
+
+Samples are integers, or floats at full scale 1.
+"""
 
 
 class Timed(NamedTuple):
@@ -34,6 +37,11 @@ class Timed(NamedTuple):
 def recording_of(audio: Audio, rate: int | None, name: str = "the audio") -> Recording:
     if isinstance(audio, str | PathLike):
         return read_audio(str(audio))
+    content = audio.read() if hasattr(audio, "read") else audio
+    if isinstance(content, bytes | bytearray | memoryview):
+        return read_audio(name, bytes(content))
+    if content is not audio:
+        raise InputError(f"{name}: open the file in binary mode, and not for async reading")
     if not rate or rate < 0:
         raise InputError(f"{name}: samples need their rate, as in rate=16000")
     samples: Any = audio.detach().cpu() if isinstance(audio, Tensor) else np.asarray(audio)
@@ -46,7 +54,7 @@ def recording_of(audio: Audio, rate: int | None, name: str = "the audio") -> Rec
         limits = np.iinfo(samples.dtype if samples.itemsize <= 4 else np.int16)
         samples = (samples - float(limits.min)) / ((limits.max - limits.min + 1) / 2) - 1
     if samples.ndim == 2 and samples.size:
-        samples = samples.mean(int(np.argmin(samples.shape)))
+        samples = mixed_down(samples.T if len(samples) <= samples.shape[1] else samples)
     return checked(Recording(name, samples.astype(np.float32).ravel(), int(rate)))
 
 
@@ -57,18 +65,16 @@ def phrases_of(
 
 
 def in_seconds(spans: Sequence[Span], part: Part, recording: Recording) -> list[Timed]:
-    """The words, at their times in the recording: digital silence has no frames, but takes time."""
+    """The words, at their times in the recording, of which the frames leave some out."""
     frontend: Any = part.frontend
-    kept, step = (
-        kept_samples(recording.samples, recording.rate),
-        frontend.shift / frontend.sample_rate,
-    )
+    _, samples, rate = recording
+    kept = np.flatnonzero(kept_samples(samples, rate, frontend.pause_ms))
+    samples_per_frame = rate * frontend.shift / frontend.sample_rate
 
     def timed(span: Span) -> Timed:
-        first, last = (
-            min(round(own * step * recording.rate), len(kept)) for own in (span.start, span.stop)
-        )
-        start, end = int(kept[first]) / recording.rate, int(kept[last - 1] + 1) / recording.rate
-        return Timed(span.label, round(start, 3), round(end, 3), [timed(own) for own in span.parts])
+        first = min(round(span.start * samples_per_frame), len(kept) - 1)
+        last = min(round(span.stop * samples_per_frame), len(kept)) - 1
+        start, end = int(kept[first]) / rate, int(kept[last] + 1) / rate
+        return Timed(span.label, round(start, 3), round(end, 3), [*map(timed, span.parts)])
 
     return [timed(span) for span in spans if span.label]

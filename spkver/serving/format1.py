@@ -5,30 +5,39 @@ import json
 from pathlib import Path
 from typing import Any
 
-import torch
 from torch import Tensor
 
 from spkver import storage
 
 _SOME = 0.01  # clearly more than rounding leaves
+_ENGLISH, _ENGLISH_CLARITY = "fa278304217c", 16.0  # in louder noise, it lets strangers in
+_PAUSE_MS = 250.0  # much as it was trained, but safe from long pauses
 
 
-def load_model(path: Path, device: torch.device) -> Any:
+def model_tree(path: Path) -> tuple[Any, list[Tensor]]:
+    """With the settings that were added since, at the values that keep its behaviour."""
     _check_identity(path)
-    model = storage.load(path, device, check=False)
-    for part in (model.listener, *model.members):
-        part.settings["adaptation"]["gaussians_per_dim"] = 3  # its trees all followed HTK's rule
-    return model
+    tree, tensors = storage.unpacked(path, check=False)
+    for frontend in storage.fields_of("FrontendSettings", tree):
+        frontend["pause_ms"] = _PAUSE_MS
+    for part in storage.fields_of("Part", tree):
+        groups = dict(part["settings"]["dict"])
+        groups["frontend"]["dict"].append(["pause_ms", _PAUSE_MS])
+        groups["adaptation"]["dict"].append(["gaussians_per_dim", 3])  # HTK's rule for its trees
+    if tree["Model"]["identity"] == _ENGLISH:
+        tree["Model"]["least_clarity"] = _ENGLISH_CLARITY
+    return tree, tensors
 
 
-def load_speaker(path: Path, device: torch.device) -> Any:
+def speaker_tree(path: Path) -> tuple[Any, list[Tensor]]:
     """It has no checksum, but zeroed bytes leave Gaussians with counts or sums and not both."""
-    speaker = storage.load(path, device, check=False)
-    for statistics in speaker.statistics:
-        counts, sizes = statistics.counts, statistics.sums.abs().amax(-1)
+    tree, tensors = storage.unpacked(path, check=False)
+    for statistics in (*storage.fields_of("Statistics", tree), *storage.fields_of("Offsets", tree)):
+        counts, sums = (tensors[int(statistics[name]["tensor"])] for name in ("counts", "sums"))
+        sizes = sums.abs().amax(-1)
         if (((counts > _SOME) & (sizes == 0)) | ((counts == 0) & (sizes > _SOME))).any():
             raise storage.DamagedError(f"{path}: its counts and sums disagree")
-    return speaker
+    return tree, tensors
 
 
 def _check_identity(path: Path) -> None:

@@ -1,0 +1,1 @@
+"""Stored models at work: verifying and recognising one recording at a time."""
