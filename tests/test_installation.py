@@ -12,6 +12,7 @@ import pytest
 from spkver import Verifier
 from spkver.data import layouts
 from spkver.data.kaldi import located, read_data_directory
+from spkver.serving.verifier import Decision
 
 ROOT, RELEASE = Path(__file__).parents[1], "ab4e8e9"
 
@@ -72,4 +73,7 @@ with spkver.kernels.uncompiled():
     theirs = json.loads(python("-c", script, cwd=tmp_path))
     verifier = Verifier(tmp_path / "store")
     for trial, decision in zip(said[7::12], theirs, strict=True):
-        assert list(verifier.verify("s00", *trial)) == pytest.approx(decision, abs=0.01)
+        ours, released = verifier.verify("s00", *trial), Decision(*decision)
+        assert (ours.accepted, ours.text_ok) == (released.accepted, released.text_ok)
+        assert ours.threshold == pytest.approx(released.threshold)
+        assert ours.llr == pytest.approx(released.llr, abs=0.5)  # the release heard the pauses too

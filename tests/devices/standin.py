@@ -29,9 +29,10 @@ class OnDevice(Tensor):
 
     def __new__(cls, held):
         layout = {"strides": held.stride(), "storage_offset": held.storage_offset()}
-        tensor = Tensor._make_wrapper_subclass(
-            cls, held.shape, dtype=held.dtype, device=DEVICE, **layout
-        )
+        with torch.inference_mode(False):  # in which a subclass could not be a view
+            tensor = Tensor._make_wrapper_subclass(
+                cls, held.shape, dtype=held.dtype, device=DEVICE, **layout
+            )
         tensor.held = held
         return tensor
 

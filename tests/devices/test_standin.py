@@ -48,9 +48,13 @@ def test_every_verb(python, spkver, corpus, tmp_path):
         f"reproduce opw_table1 corpus=fsdd corpus.root={tmp_path}/fsdd {QUICK}",
     ]
     store, test = f"--store {tmp_path}/store", known["s00-07"].source.path
+    voices = [known[name] for name in ("s00-08", "s02-07", "s02-08", "s04-07")]
+    rows = "".join(f'{v.speaker},{v.source.path},"{v.text}"\n' for v in voices)
+    (tmp_path / "voices.csv").write_text(f"speaker,path,text\n{rows}")
     everyday = [
         f"enroll s00 {said['s00-00']} {store} --model {tmp_path}/2/model.safetensors",
         *(f"enroll s00 {said[f's00-0{take}']} {store} --add" for take in range(1, 6)),
+        f"calibrate {tmp_path}/voices.csv {store} --false-accepts 50",
         f"verify s00 {said['s00-07']} {store} --plot {tmp_path}/why.png",
         f"identify {said['s00-07']} {store}",
         f"prompt {store}",

@@ -184,7 +184,7 @@ def test_a_store_of_format_1_opens_whole(said):
 
 def test_a_tone_is_rejected_even_if_voice_and_words_would_pass(store):
     verifier, time = Verifier(store), np.arange(12000) / 8000
-    verifier._judge.model = verifier.model._replace(least_seconds=0)
+    verifier._judge.model = verifier.model._replace(least_seconds=0, least_clarity=0)
     verifier.threshold, verifier.model.text["threshold"] = -np.inf, np.inf
     tone = np.sin(5000 * time) * (abs(time - 0.75) < 0.38) / 3 + np.random.default_rng(0).normal(
         0, 1e-3, 12000
