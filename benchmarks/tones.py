@@ -54,7 +54,7 @@ def write_corpus(root: Path, speakers: int = 8, phrases: int = 8) -> None:
 def provide_decoder() -> None:
     """Where soundfile is missing, read this corpus's files with the standard library."""
 
-    def decode(source: Source) -> tuple[np.ndarray, int]:
+    def decode(source: Source, content: bytes | None = None) -> tuple[np.ndarray, int]:
         with wave.open(source.path) as file:
             samples = np.frombuffer(file.readframes(-1), np.int16)
         return samples[:, None] / np.float32(2**15), RATE

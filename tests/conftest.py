@@ -77,7 +77,7 @@ def python():
         environment = {key: own for key, own in os.environ.items() if key != "TRITON_INTERPRET"}
         command = [sys.executable, *map(str, arguments)]
         done = subprocess.run(command, cwd=cwd, env=environment, text=True, capture_output=True)
-        assert (done.returncode, done.stderr) == (0, "")
+        assert (done.returncode, done.stderr) == (0, ""), done.stderr
         return done.stdout
 
     return run

@@ -29,10 +29,9 @@ class OnDevice(Tensor):
 
     def __new__(cls, held):
         layout = {"strides": held.stride(), "storage_offset": held.storage_offset()}
-        with torch.inference_mode(False):  # in which a subclass could not be a view
-            tensor = Tensor._make_wrapper_subclass(
-                cls, held.shape, dtype=held.dtype, device=DEVICE, **layout
-            )
+        tensor = Tensor._make_wrapper_subclass(
+            cls, held.shape, dtype=held.dtype, device=DEVICE, **layout
+        )
         tensor.held = held
         return tensor
 
@@ -104,6 +103,8 @@ _KERNELS = SimpleNamespace(
     **{name: partial(_kernel, name) for name in dir(kernels.reference) if name[0] != "_"}
 )
 kernels._tuned_backend = lambda device: cpu if device == CPU else _KERNELS
+# A tensor subclass has no views in inference mode.
+torch.inference_mode = lambda mode=True: torch.no_grad() if mode else lambda function: function
 devices.ACCELERATORS.append("standin")
 AcceleratorRegistry.register("standin", Accelerator)
 

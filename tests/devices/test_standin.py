@@ -53,7 +53,7 @@ def test_every_verb(python, spkver, corpus, tmp_path):
     (tmp_path / "voices.csv").write_text(f"speaker,path,text\n{rows}")
     everyday = [
         f"enroll s00 {said['s00-00']} {store} --model {tmp_path}/2/model.safetensors",
-        *(f"enroll s00 {said[f's00-0{take}']} {store} --add" for take in range(1, 6)),
+        *(f"enroll s00 {said[f's00-0{take}']} {store} --add --force" for take in range(1, 6)),
         f"calibrate {tmp_path}/voices.csv {store} --false-accepts 50",
         f"verify s00 {said['s00-07']} {store} --plot {tmp_path}/why.png",
         f"identify {said['s00-07']} {store}",
