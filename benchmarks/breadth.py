@@ -9,17 +9,17 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from benchmarks.harness import CORPORA, command, evaluate_command, fastest, peer_script
+from benchmarks.planted import HMM_SYSTEMS
 from spkver import Recognizer, Settings, evaluate, train
 from spkver.data.kaldi import read_data_directory
 from spkver.evaluation.confidence import interval
-from spkver.settings import HMM_SYSTEMS, NORMALIZATIONS
-from spkver.settings.presets import preset
+from spkver.settings.presets import names, preset
 from spkver.studies.results import Result
 
 CHANGES: list[dict[str, Any]] = [
     *({"system": system} for system in (*HMM_SYSTEMS, "gmm_ubm", "hmm_jfa", "gmm_jfa", "dtw")),
     *({"adaptation.variances": kind} for kind in ("scale", "covariance")),
-    *({"normalization": name} for name in NORMALIZATIONS[1:]),
+    *({"normalization": name} for name in names("normalization") if name != "none"),
     {"model.units": "triphones"},
     {"scoring.beam": float("inf")},
     {"text.check": True},

@@ -13,7 +13,7 @@ from benchmarks.harness import command, fastest
 from benchmarks.robustness import enrolled, phrase, tests
 from benchmarks.surroundings import RATE, unchanged
 from spkver import Verifier
-from spkver.serving.stored import ENGLISH
+from spkver.serving.model_files import ENGLISH
 
 
 def usual(verifier: Verifier, scratch: Path, model: Path) -> None:

@@ -5,7 +5,6 @@ Runs on Python 3.12 with torch 2.11, and needs neither Hydra nor an audio librar
 
 import argparse
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from math import inf
 from pathlib import Path
@@ -19,14 +18,14 @@ from torch.testing import assert_close
 from benchmarks import planted
 from benchmarks.gpu_paths import check_paths
 from spkver import kernels
-from spkver.cache import Cache
+from spkver.cache import Cache, caching
 from spkver.devices import choose_device, wait_for
 from spkver.evaluation.metrics import Roc
 from spkver.frontend.mfcc import Mfcc
 from spkver.kernels import reference
 from spkver.language.grammars import sequence
 from spkver.recognition.emissions import build_trellis
-from spkver.settings import HMM_SYSTEMS, FrontendSettings, Settings
+from spkver.settings import FrontendSettings, Settings
 
 
 def timed(device: torch.device, work: Callable[[], Any], warm: bool = True) -> tuple[Any, float]:
@@ -95,7 +94,7 @@ def check_systems(device: torch.device) -> None:
     """The whole chain on a small workload, beside the CPU's."""
     sides = [planted.yoho_shaped(str(own), 6, 40, 12, 4) for own in (device, "cpu")]
     variants = [
-        *({"system": system} for system in (*HMM_SYSTEMS, "gmm_ubm", "dtw")),
+        *({"system": system} for system in (*planted.HMM_SYSTEMS, "gmm_ubm", "dtw")),
         {"scoring.beam": 30, "normalization": "tnorm_state"},
         {"adaptation.variances": "covariance", "normalization": "snorm"},
         {"model.units": "triphones"},
@@ -112,22 +111,21 @@ def time_table2(device: torch.device, work: planted.Workload, sizes: tuple[int, 
     """Every model takes its own unpruned path."""
     exact = Settings().updated({"scoring.beam": inf})
     start = perf_counter()
-    with TemporaryDirectory() as folder:
+    with TemporaryDirectory() as folder, caching(cache := Cache(Path(folder), device)):
         for gaussians in sizes:
-            settings = exact.updated({"model.gaussians": gaussians})
-            system, cells = work.trained(settings, Cache(Path(folder), device)), []
+            cells = []
             for classes in (1, 2, 4, 8, 16, 32):
-                own = replace(system, settings=settings.updated({"adaptation.classes": classes}))
-                values, seconds = timed(device, partial(work.scores, own), warm=False)
+                cell = exact.updated({"model.gaussians": gaussians, "adaptation.classes": classes})
+                scoring = partial(work.scores, work.trained(cell, cache))
+                values, seconds = timed(device, scoring, warm=False)
                 eer = 100 * float(Roc.of(values, work.targets).equal_error_rate())
                 cells.append(f"{eer:5.1f}% {seconds:5.2f} s")
             print(f"{gaussians:>3} Gaussians:", " | ".join(cells))
         print(f"Table 2 grid, training included: {perf_counter() - start:.1f} s")
-        system = work.trained(
-            exact.updated({"model.gaussians": sizes[-2]}), Cache(Path(folder), device)
-        )
-    models, heard = system.enroll(work.enrolment, work.owners).models, system.hear(work.tests)
-    _, seconds = timed(device, partial(system.score, models, work.tests, heard, work.trials))
+        system = work.trained(exact.updated({"model.gaussians": sizes[-2]}), cache).system
+    models = system.enroll(work.enrolment, work.owners).models
+    aligned = system.precompute(work.tests)
+    _, seconds = timed(device, partial(system.score, models, work.tests, aligned, work.trials))
     print(f"{len(work.targets):,} trials at {sizes[-2]} Gaussians, unpruned: {seconds:.3f} s")
 
 

@@ -4,9 +4,10 @@ import argparse
 from math import prod
 from zlib import crc32
 
+from spkver.settings.best import MEMBERS
+
 from benchmarks.accuracy import eer_cell, run_changes, start_table
 from spkver.evaluation.metrics import summary
-from spkver.settings.best import MEMBERS
 from spkver.settings.presets import preset
 
 A, B, C, D = MEMBERS

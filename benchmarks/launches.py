@@ -45,11 +45,11 @@ def counted(work: Callable[[], Any]) -> tuple[Any, Counter]:
 def by_stage(work: planted.Workload, gaussians: int) -> dict[str, Counter]:
     """MLLR, and each trial on its own unpruned path."""
     settings = Settings().updated({"model.gaussians": gaussians, "scoring.beam": inf})
-    system, training = counted(lambda: work.trained(settings))
+    system, training = counted(lambda: work.trained(settings).system)
     speakers, enrolment = counted(lambda: system.enroll(work.enrolment, work.owners))
-    heard, hearing = counted(lambda: system.hear(work.tests))
-    _, scoring = counted(lambda: system.score(speakers.models, work.tests, heard, work.trials))
-    return {"train": training, "enroll": enrolment, "align": hearing, "score": scoring}
+    aligned, aligning = counted(lambda: system.precompute(work.tests))
+    _, scoring = counted(lambda: system.score(speakers.models, work.tests, aligned, work.trials))
+    return {"train": training, "enroll": enrolment, "align": aligning, "score": scoring}
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """Synthetic features drawn from a known HMM, made in memory for tests and GPU timings."""
 
+from dataclasses import replace
 from math import log
 from typing import NamedTuple
 
@@ -7,24 +8,26 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from spkver.cache import Cache
+from spkver.cache import Cache, caching
 from spkver.frontend.features import Features
 from spkver.language.english import DIGITS, PRONUNCIATIONS
 from spkver.language.lexicon import Lexicon
 from spkver.language.units import Phones
-from spkver.models.hmm import Hmm
+from spkver.models.hmm_set import HmmSet
 from spkver.recognition.phrases import Phrases
 from spkver.scoring.trials import Trials
 from spkver.settings import Settings
-from spkver.systems.base import Speech, System
-from spkver.systems.scorer import Scorer, system_class
+from spkver.systems.base import Speech
+from spkver.systems.methods import Method
+from spkver.systems.scorer import Scorer
 
 LEXICON = Lexicon({word: PRONUNCIATIONS[word][:1] for word in DIGITS})
 _BACKGROUND_SPEAKERS = 150
 UNITS = Phones.of(LEXICON)
+HMM_SYSTEMS = ("hmm_mllr", "hmm_map", "hmm_mllr_map", "hmm_baum_welch", "hmm_fmllr")
 
 
-def random_hmm(mixtures: int, dim: int, seed: int = 0, stay: float = 0.8) -> Hmm:
+def random_hmm(mixtures: int, dim: int, seed: int = 0, stay: float = 0.8) -> HmmSet:
     """States far enough apart to be told, each with overlapping Gaussians."""
     rng, shape = np.random.default_rng(seed), (1, len(UNITS.labels), mixtures)
     means = 2 * rng.normal(size=(*shape[:2], 1, dim)) + rng.normal(size=(*shape, dim))
@@ -35,10 +38,10 @@ def random_hmm(mixtures: int, dim: int, seed: int = 0, stay: float = 0.8) -> Hmm
         np.full(shape[:2], log(stay)),
         np.full(shape[:2], 1000.0),
     )
-    return Hmm(*map(torch.from_numpy, parameters))
+    return HmmSet(*map(torch.from_numpy, parameters))
 
 
-def random_speakers(model: Hmm, speakers: int, spread: float = 0.3, seed: int = 0) -> Hmm:
+def random_speakers(model: HmmSet, speakers: int, spread: float = 0.3, seed: int = 0) -> HmmSet:
     """Each speaker moves every mean by one affine map."""
     rng, dim = np.random.default_rng(seed), model.means.shape[3]
     linear, bias = rng.normal(size=(speakers, dim, dim)) / dim, rng.normal(size=(speakers, dim))
@@ -48,7 +51,7 @@ def random_speakers(model: Hmm, speakers: int, spread: float = 0.3, seed: int = 
 
 
 def speak(
-    model: Hmm, speakers: list[int], words: int = 6, seed: int = 0, device: str = "cpu"
+    model: HmmSet, speakers: list[int], words: int = 6, seed: int = 0, device: str = "cpu"
 ) -> Phrases:
     """A phrase of random digits between silences from each of the model's `speakers`."""
     rng, frames, prompts = np.random.default_rng(seed), [], []
@@ -74,16 +77,19 @@ class Workload(NamedTuple):
     trials: Trials
     targets: Tensor  # [trials]
 
-    def trained(self, settings: Settings, cache: Cache | None = None) -> System:
-        kind, cache = system_class(settings), cache or Cache(device=self.background.device)
+    def trained(self, settings: Settings, cache: Cache | None = None) -> Method:
+        """The settings' method, with its system trained."""
         speakers = [str(i % _BACKGROUND_SPEAKERS) for i in range(len(self.background))]
         speech = Speech(self.background, LEXICON, speakers, [None] * len(speakers))
-        return kind(kind.train(speech, settings, cache), settings)
+        with caching(cache):
+            method = Method.of(settings)
+            return replace(method, system=method.system.fit(speech))
 
-    def scores(self, system: System) -> Tensor:
+    def scores(self, method: Method) -> Tensor:
         """T-norm and Z-norm take the clients themselves as their cohort."""
-        scorer = Scorer.of(system, lambda: (self.enrolment, self.owners))
-        return scorer.scores(system.enroll(self.enrolment, self.owners), self.tests, self.trials)
+        system, enrolment = method.system, (self.enrolment, self.owners)
+        scorer = Scorer.of(system, method.normalization, lambda: enrolment)
+        return scorer.scores(system.enroll(*enrolment), self.tests, self.trials)
 
 
 def yoho_shaped(

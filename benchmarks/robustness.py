@@ -26,7 +26,7 @@ from spkver.data.corpus import Utterance
 from spkver.data.kaldi import read_data_directory
 from spkver.data.protocol import Protocol
 from spkver.language.english import DIGITS
-from spkver.serving.stored import ENGLISH
+from spkver.serving.model_files import ENGLISH
 
 VOICES = ("george", "jackson", "lucas", "nicolas", "theo", "yweweler")
 OFFICE, HALL = in_room((4.6, 3.8, 2.7), 0.4, 1.0), in_room((9, 6.5, 3.2), 0.7, 2.0)

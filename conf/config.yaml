@@ -4,6 +4,8 @@ defaults:
   - corpus: null
   - background: null
   - protocol: null
+  - system: hmm_mllr
+  - normalization: null
   - frontend: null
   - experiment: null
   - override hydra/job_logging: stdout
@@ -32,7 +34,7 @@ hydra:
       -m runs every combination of KEY=A,B,C, each in a folder of its own under `out`.
       Add hydra/launcher=local or hydra/launcher=slurm_gpu to run them side by side.
 
-      Presets, chosen as GROUP=NAME:
+      Recipes and presets, chosen as GROUP=NAME; --config-dir DIR adds your own:
 
       $APP_CONFIG_GROUPS
       Settings:

@@ -6,6 +6,9 @@ from typing import Any
 __version__ = "0.1.0"
 
 _HOMES = {
+    "Gmm": "models.gmm",
+    "Hmm": "models.hmm",
+    "Mllr": "estimation.mllr",
     "InputError": "errors",
     "Recognizer": "serving.recognizer",
     "Settings": "settings",

@@ -1,65 +1,79 @@
-"""Results kept on disk under a hash of all that they depend on, code and device included."""
+"""Results kept on disk, under a hash of their inputs and of the code that makes them."""
 
-import functools
-import hashlib
 import os
-from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from functools import wraps
 from pathlib import Path
-from time import perf_counter
 from typing import Any
 
 import torch
 from filelock import FileLock
 
-from spkver import storage
-from spkver.devices import CPU, wait_for
+from spkver import serialization
+from spkver.devices import CPU
 from spkver.files import PARTIAL
+from spkver.fingerprints import Fingerprints
 
 
 class Cache:
-    """With no folder, nothing is kept. Also knows a run's seconds, and where it `logs` training."""
+    """A folder of entries. It reads the code once, so each run should have a new `Cache`."""
 
-    def __init__(
-        self, folder: Path | None = None, device: torch.device = CPU, logs: Path | None = None
-    ) -> None:
-        self.folder, self.device, self.logs = folder, device, logs
-        self.seconds: dict[str, float] = defaultdict(float)
-        if folder:
-            folder.mkdir(0o700, parents=True, exist_ok=True)  # features are people's voices
+    def __init__(self, folder: Path, device: torch.device = CPU) -> None:
+        self.folder, self.device, self._fingerprints = folder, device, Fingerprints()
+        folder.mkdir(0o700, parents=True, exist_ok=True)  # features are people's voices
 
-    def fetch[Value](self, stage: str, inputs: Any, compute: Callable[[], Value]) -> Value:
-        """What `compute` gives for these `inputs`. Jobs that want it together wait for one."""
-        if self.folder is None:
-            return compute()
-        path = self.path(stage, inputs)
+    def fetch[Value](self, stage: str, function: Callable[..., Value], *arguments: object) -> Value:
+        """The function's result. Jobs that want it together wait while one computes it."""
+        path = self.path(stage, function, *arguments)
         with locked(path):
             value = self.read(path)
             if value is None:
-                storage.save(path, value := compute())
-            mark_used(path)
+                serialization.save(path, value := function(*arguments))
         return value
 
-    def path(self, stage: str, inputs: Any) -> Path:
-        assert self.folder
-        name = storage.digest(code_version(), self.device.type, inputs)
-        return self.folder / stage / f"{name}.safetensors"
+    def key(self, *inputs: object) -> str:
+        return self._fingerprints.of(str(torch.__version__), *inputs)
+
+    def path(self, stage: str, *inputs: object) -> Path:
+        return self.folder / stage / f"{self.key(self.device.type, *inputs)}.safetensors"
 
     def read(self, path: Path) -> Any:
         """None for an entry that is missing or damaged."""
         try:
-            return storage.load(path, self.device)
-        except (FileNotFoundError, storage.DamagedError):
+            mark_used(path)
+            return serialization.load(path, self.device)
+        except (FileNotFoundError, serialization.DamagedError):
             return None
 
-    @contextmanager
-    def timed(self, part: str) -> Iterator[None]:
-        """Add the block's time to a part, less what blocks inside it add to theirs."""
-        start = perf_counter() - sum(self.seconds.values())
+
+_active: ContextVar[Cache | None] = ContextVar("cache", default=None)
+active_cache = _active.get
+
+
+@contextmanager
+def caching(cache: Cache | None) -> Iterator[None]:
+    """In this block, `cached` functions keep their results in `cache`."""
+    token = _active.set(cache)
+    try:
         yield
-        wait_for(self.device)
-        self.seconds[part] += perf_counter() - start - sum(self.seconds.values())
+    finally:
+        _active.reset(token)
+
+
+def cached[Function: Callable](stage: str) -> Callable[[Function], Function]:
+    """Decorates a function of positional arguments whose result can be stored."""
+
+    def decorate(function: Any) -> Any:
+        @wraps(function)
+        def fetch(*arguments: object) -> object:
+            cache = active_cache()
+            return cache.fetch(stage, function, *arguments) if cache else function(*arguments)
+
+        return fetch
+
+    return decorate
 
 
 @contextmanager
@@ -83,10 +97,10 @@ def stamp(path: str | Path) -> tuple[str, int, int, int]:
     return os.fspath(path), status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
-@functools.cache
-def code_version(*packages: str) -> str:
-    """A hash of torch's version and of our source: that of some packages, or by default all."""
-    root = Path(__file__).parent
-    sources = sorted(path for name in packages or ["."] for path in (root / name).rglob("*.py"))
-    text = b"".join(path.read_bytes() for path in sources)
-    return hashlib.sha256(torch.__version__.encode() + text).hexdigest()
+def stamps_of_files(options: object) -> list[tuple[str, int, int, int]]:
+    """Of each file that nested options name."""
+    if isinstance(options, dict | list | tuple):
+        values = options.values() if isinstance(options, dict) else options
+        return [found for value in values for found in stamps_of_files(value)]
+    is_file = isinstance(options, str) and os.path.isfile(options)  # noqa: PTH113 (any text)
+    return [stamp(options)] if is_file else []  # type: ignore[arg-type]

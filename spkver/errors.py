@@ -13,6 +13,10 @@ class ShortOfDataError(InputError):
     """The settings ask for more utterances or speakers than the corpus has."""
 
 
+class UnreadError(InputError):
+    """A setting has no effect, in this cell or in any other of its sweep."""
+
+
 _problems: ContextVar[list[str] | None] = ContextVar("problems", default=None)
 
 

@@ -48,6 +48,11 @@ def test_the_python_page_runs(desk, capsys):
     assert capsys.readouterr().out.startswith("True ")
 
 
+def test_the_page_on_modules_runs(capsys):
+    exec(*blocks(ROOT / "docs/modules.md", "python"), {})
+    assert capsys.readouterr().out.startswith("torch.Size([16, 200])")
+
+
 @pytest.mark.parametrize(
     "page", [*PAGES, *sorted(ROOT.glob("experiments/*.md"))], ids=lambda page: page.name
 )

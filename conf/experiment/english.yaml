@@ -1,7 +1,9 @@
 # @package _global_
 # The model that ships with the package. Triphones check the text, and two mixtures the voice:
 # one without each phrase's mean, and one with it, which keeps the timbre and the microphone.
-system: fusion
+defaults:
+  - override /system: fusion
+
 frontend:
   sample_rate: 8000
   low_hz: 100.0

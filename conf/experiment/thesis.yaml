@@ -1,9 +1,9 @@
 # @package _global_
 # The thesis's main system: 40 Gaussians, 2 classes, every model on its own unpruned path.
 defaults:
+  - override /system: hmm_mllr
   - override /frontend: thesis
 
-system: hmm_mllr
 lexicon:
   alternatives: false
   pause_in_numbers: false

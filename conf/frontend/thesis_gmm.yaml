@@ -1,4 +1,5 @@
 # The front-end of the thesis's GMM-UBM: 19 cepstra and their deltas, of speech frames only.
+_target_: spkver.frontend.Mfcc
 sample_rate: 8000
 window_ms: 20.0
 filters: 20

@@ -43,5 +43,5 @@ def _amount(units: dict[str, float], text: str) -> float:
     raise ArgumentTypeError(f"{text} is not a number followed by {', '.join(units)}")
 
 
-def _row(name: str, own: list[Entry]) -> str:
-    return f"{name:<12}{len(own):>7,} files{sum(entry.size for entry in own) / 1e6:>12,.1f} MB"
+def _row(name: str, found: list[Entry]) -> str:
+    return f"{name:<12}{len(found):>7,} files{sum(entry.size for entry in found) / 1e6:>12,.1f} MB"

@@ -12,39 +12,42 @@ from typing import Any
 
 from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
-from omegaconf import DictConfig, OmegaConf
+from omegaconf import DictConfig
 
-from spkver.errors import InputError
+from spkver.cli.composition import Changes, Choices, changes_of, key_of
+from spkver.errors import InputError, UnreadError
 from spkver.files import FAILURE, set_aside, write_json
 from spkver.settings import Settings
-from spkver.settings.effects import UnreadError
 
 FAILED = inf
 """What a failed cell gives its sweeper: worse than any error rate."""
 
-Changes = dict[str, Any]
 _LONGEST_NAME = 150
 
 
 @dataclass
-class Task:
-    """What Hydra calls. A `single` run is only noted, and run where Hydra cannot add to errors."""
+class Runner:
+    """What Hydra calls. It keeps a single run's `error`, so that Hydra cannot add to its text."""
 
     job: Callable[[Settings], Any]
     fixed: set[str]  # the keys that are not swept
     outputs: Sequence[str] = ()  # the files that the job writes in `out`
-    single: Changes | None = None
+    error: Exception | None = None
 
     def __call__(self, config: DictConfig) -> Any:
         context = HydraConfig.get()
+        lines, choices = context.overrides.task, context.runtime.choices
         if context.mode == RunMode.MULTIRUN:
-            return self.run(self.cell(config, context.overrides.task))
-        self.single = _plain(config)
-        return None
+            return self.run(self.cell(config, choices, lines))
+        try:
+            return self.job(self.begin(changes_of(config, choices, lines)))
+        except Exception as error:
+            self.error = error
+            return FAILED
 
-    def cell(self, config: DictConfig, overrides: Sequence[str]) -> Changes:
-        changes = _plain(config)
-        swept = [own for own in overrides if key_of(own) not in self.fixed]
+    def cell(self, config: DictConfig, choices: Choices, overrides: Sequence[str]) -> Changes:
+        changes = changes_of(config, choices, overrides)
+        swept = [line for line in overrides if key_of(line) not in self.fixed]
         return changes | {"out": str(Path(changes["out"], _folder_name(swept)))}
 
     def begin(self, cell: Changes) -> Settings:
@@ -74,16 +77,8 @@ def fail(cell: Changes, cause: str) -> float:
     return FAILED
 
 
-def key_of(override: str) -> str:
-    return override.partition("=")[0]
-
-
 def _mark(cell: Changes, cause: str) -> None:
     write_json(Path(cell["out"], FAILURE), {"error": cause, "config": cell})
-
-
-def _plain(config: DictConfig) -> Any:
-    return OmegaConf.to_container(config, resolve=True)
 
 
 def _folder_name(overrides: Sequence[str]) -> str:

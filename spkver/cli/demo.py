@@ -5,9 +5,9 @@ from functools import partial
 from pathlib import Path
 
 from spkver.cli import evaluate, overrides
+from spkver.errors import UnreadError
 from spkver.files import RUN_FILES
 from spkver.settings import Settings
-from spkver.settings.effects import UnreadError
 lazy from spkver.data.synthetic import synthesize_corpus
 
 

@@ -3,27 +3,28 @@
 import os
 import re
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import hydra
-from hydra.core.config_store import ConfigStore
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override
 from hydra.errors import HydraException
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from spkver.cli.cells import FAILED, Task, key_of
+from spkver.cli.cells import FAILED, Runner
+from spkver.cli.composition import key_of, register
 from spkver.errors import InputError
 from spkver.settings import Settings
 from spkver.settings.changes import flattened
-from spkver.settings.inputs import LAYOUTS, PROTOCOLS
-from spkver.settings.presets import CONF
+from spkver.settings.presets import CONF, PART_GROUPS, contents, make_importable
 
-_PATH_KEYS = re.compile(r"out|(corpus|background)\.(root|lexicon|features)|(protocol|cache)\.dir")
+_PATH_KEYS = re.compile(
+    r"out|config_dir|(corpus|background)\.(root|lexicon|features)|(protocol|cache)\.dir"
+)
 
 
 class Typed(NamedTuple):
@@ -34,14 +35,17 @@ class Typed(NamedTuple):
 
 
 def typed(arguments: Sequence[str]) -> Typed:
-    given, swept = [], []
-    known = flattened(asdict(Settings()))
+    arguments, folder = _without_config_dir(arguments)
+    given, swept, known = [], [], flattened(asdict(Settings()))
     for override in _parsed(arguments):
         key = override.key_or_group
         if override.is_sweep_override():
             swept += list(vars(Settings())) if key == "experiment" else [key]
         value = None if override.is_sweep_override() else override.value()
         given += [name for name in flattened({key: value}) if name in known]
+        if key == "experiment" and isinstance(value, str):  # which may be a ready sweep
+            ready = contents(key, value, folder).get("hydra", {}).get("sweeper", {})
+            swept += [name.lstrip("+") for name in ready.get("params", ())]
     return Typed(given, swept)
 
 
@@ -56,19 +60,22 @@ def run(
 
     Earlier `outputs` there are set aside as soon as the folder is known.
     """
+    arguments, folder = _without_config_dir(arguments)
     if out and "out" not in map(key_of, arguments):
         arguments = [f"out={out}", *arguments]
-    fixed = {
-        key_of(own.input_line or "") for own in _parsed(arguments) if not own.is_sweep_override()
-    }
+    flags = ["--config-dir", folder] if folder else []
+    arguments += [f"config_dir={folder}"] if folder else []
+    overrides = _parsed(arguments)
+    fixed = {key_of(o.input_line or "") for o in overrides if not o.is_sweep_override()}
     arguments = _with_paths_quoted(arguments)
 
-    _register()
+    make_importable(folder)
+    register(list(_classes(overrides, folder)))
     os.environ["HYDRA_FULL_ERROR"] = "1"  # let errors through, to be reported here
-    original, sys.argv = sys.argv, [f"spkver {verb}", *_flags_first(arguments)]
+    original, sys.argv = sys.argv, [f"spkver {verb}", *flags, *_flags_first(arguments)]
     try:
-        task = Task(job, fixed, outputs)
-        hydra.main(str(CONF), "config", version_base="1.3")(task)()
+        runner = Runner(job, fixed, outputs)
+        hydra.main(str(CONF), "config", version_base="1.3")(runner)()
     except (HydraException, OmegaConfBaseException) as error:
         cause = str(error).strip().splitlines()[0] if str(error) else str(error.__cause__)
         raise InputError(f"{cause} (see: spkver {verb} --help)") from None
@@ -78,9 +85,9 @@ def run(
         raise InputError(f"the launcher says: {str(error).strip().splitlines()[0]}") from None
     finally:
         sys.argv = original
-    if task.single:
-        job(task.begin(task.single))
-    elif _sweeps(arguments) and "hydra/sweeper=optuna" in arguments:
+    if runner.error:
+        raise runner.error
+    if _sweeps(arguments) and "hydra/sweeper=optuna" in arguments:
         _check_search(arguments)
 
 
@@ -89,7 +96,11 @@ def _sweeps(arguments: Sequence[str]) -> bool:
 
 
 def _parsed(arguments: Sequence[str]) -> list[Override]:
-    lines = [own for own in _with_paths_quoted(arguments) if "=" in own and own[0] != "-"]
+    lines = [
+        argument
+        for argument in _with_paths_quoted(arguments)
+        if "=" in argument and argument[0] != "-"
+    ]
     try:
         return OverridesParser.create().parse_overrides(lines)
     except HydraException as error:
@@ -99,26 +110,42 @@ def _parsed(arguments: Sequence[str]) -> list[Override]:
 def _check_search(arguments: Sequence[str]) -> None:
     """Optuna names a best cell even when all have failed."""
     with hydra.initialize_config_dir(str(CONF), version_base="1.3"):
-        out = hydra.compose("config", [own for own in arguments if key_of(own) == "out"]).out
+        out = hydra.compose(
+            "config", [argument for argument in arguments if key_of(argument) == "out"]
+        ).out
     best = Path(out, "optimization_results.yaml")
     if best.exists() and OmegaConf.select(OmegaConf.load(best), "best_value") == FAILED:
         raise InputError(f"every cell failed (see: spkver report {out})")
 
 
-def _register() -> None:
-    """The defaults, and a preset for each layout and protocol."""
-    store = ConfigStore.instance()
-    store.store("settings", asdict(Settings()))
-    for layout in LAYOUTS:
-        for group in ("corpus", "background"):
-            store.store(layout, {"layout": layout}, group)
-    for name in PROTOCOLS:
-        store.store(name, {"name": name}, "protocol")
+def _without_config_dir(arguments: Sequence[str]) -> tuple[list[str], str | None]:
+    """The other arguments, and the folder of `--config-dir DIR` or `config_dir=DIR`."""
+    others, folder, remaining = [], None, iter(arguments)
+    for argument in remaining:
+        key, equals, value = argument.partition("=")
+        if key in ("--config-dir", "-cd", "config_dir"):
+            folder = Path(value if equals else next(remaining, "")).expanduser()
+            if not folder.is_dir():
+                raise InputError(f"{key} {folder}: no such folder")
+        else:
+            others.append(argument)
+    return others, str(folder.absolute()) if folder else None
+
+
+def _classes(overrides: list[Override], folder: str | None) -> Iterator[tuple[str, str]]:
+    """The import paths that are given to groups. Any other name must be a file's."""
+    for override in overrides:
+        group = override.key_or_group
+        if group in (*PART_GROUPS, "frontend") and not override.is_interval_sweep():
+            is_sweep = override.is_sweep_override()
+            for name in override.sweep_iterator() if is_sweep else [override.value()]:
+                if isinstance(name, str) and contents(group, name, folder) == {"_target_": name}:
+                    yield group, name
 
 
 def _flags_first(arguments: Sequence[str]) -> list[str]:
     """Hydra refuses a flag between two overrides."""
-    return sorted(arguments, key=lambda own: own not in ("-m", "--multirun"))
+    return sorted(arguments, key=lambda argument: argument not in ("-m", "--multirun"))
 
 
 def _with_paths_quoted(arguments: Sequence[str]) -> list[str]:

@@ -41,6 +41,6 @@ def main(arguments: Sequence[str]) -> None:
             options.files, opinions=options.second_opinion, **decoding
         )
     write_outputs(options, options.files, transcripts)
-    for file, own in zip(options.files, transcripts, strict=True):
-        verdict = ["agreed" if own.agreed else "disputed"] * bool(options.second_opinion)
-        print(file, own.text, *verdict, sep="\t")
+    for file, transcript in zip(options.files, transcripts, strict=True):
+        verdict = ["agreed" if transcript.agreed else "disputed"] * bool(options.second_opinion)
+        print(file, transcript.text, *verdict, sep="\t")

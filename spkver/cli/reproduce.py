@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from spkver.cli import overrides
-from spkver.cli.cells import key_of
+from spkver.cli.composition import key_of
 from spkver.errors import InputError
 from spkver.settings import Settings
 from spkver.settings.changes import differences, value_of

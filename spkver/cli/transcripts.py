@@ -37,7 +37,9 @@ def write_outputs(
     if options.ctm:
         write_text(
             options.ctm,
-            "".join(as_ctm(*own, options.phones) for own in zip(names, transcripts, strict=True)),
+            "".join(
+                as_ctm(*named, options.phones) for named in zip(names, transcripts, strict=True)
+            ),
         )
     for file, transcript in zip(files, transcripts, strict=True) if options.textgrid else ():
         single = len(files) == 1 and options.textgrid.suffix.lower() == ".textgrid"

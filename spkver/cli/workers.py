@@ -2,6 +2,7 @@
 
 import os
 from collections import deque
+from collections.abc import Callable
 from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
 from concurrent.futures.process import BrokenProcessPool
 from multiprocessing import get_context
@@ -9,7 +10,8 @@ from typing import Any
 
 lazy import torch
 
-from spkver.cli.cells import Changes, Task, fail
+from spkver.cli.cells import Runner, fail
+from spkver.cli.composition import Changes
 from spkver.processes import end_with_parent
 
 Share = dict[str, str]
@@ -24,34 +26,44 @@ def share_machine(most: int, use_gpus: bool) -> list[Share]:
     count = min(most, gpus or cores)
     threads = [str(max(1, (cores + index) // count)) for index in range(count)]
     return [
-        {"CUDA_VISIBLE_DEVICES": name, "OMP_NUM_THREADS": own, "MKL_NUM_THREADS": own}
-        for name, own in zip(names or [""] * count, threads, strict=False)
+        {
+            "CUDA_VISIBLE_DEVICES": name,
+            "OMP_NUM_THREADS": share_of_cores,
+            "MKL_NUM_THREADS": share_of_cores,
+        }
+        for name, share_of_cores in zip(names or [""] * count, threads, strict=False)
     ]
 
 
-def run_side_by_side(task: Task, cells: list[Changes], shares: list[Share]) -> list[Any]:
-    """Each cell's result. A worker that dies loses its cell, and another takes its place."""
+def run_side_by_side(
+    runner: Runner,
+    cells: list[Changes],
+    shares: list[Share],
+    started: Callable[[int], None],
+    ended: Callable[[int, Any], None],
+) -> None:
+    """Tells of each cell by its number. A worker that dies loses its cell, and is replaced."""
     workers, idle = list(map(_worker, shares)), list(range(len(shares)))
-    waiting, results = deque(range(len(cells))), {}
+    waiting = deque(range(len(cells)))
     running: dict[Future, tuple[int, int]] = {}
     try:
         while waiting or running:
             while waiting and idle:
                 cell, place = waiting.popleft(), idle.pop()
-                running[workers[place].submit(task.run, cells[cell])] = cell, place
+                started(cell)
+                running[workers[place].submit(runner.run, cells[cell])] = cell, place
             for done in wait(running, return_when=FIRST_COMPLETED).done:
                 cell, place = running.pop(done)
                 idle.append(place)
                 try:
-                    results[cell] = done.result()
+                    ended(cell, done.result())
                 except BrokenProcessPool, SystemExit:
-                    results[cell] = fail(cells[cell], "its worker was killed")
+                    ended(cell, fail(cells[cell], "its worker was killed"))
                     workers[place].shutdown()
                     workers[place] = _worker(shares[place])
     finally:
         for worker in workers:
             worker.shutdown(wait=not running)
-    return [results[cell] for cell in range(len(cells))]
 
 
 def _worker(share: Share) -> ProcessPoolExecutor:

@@ -56,7 +56,7 @@ def augmented(protocol: Protocol, settings: AugmentationSettings) -> Protocol:
     return replace(protocol, background=background, enroll=enrolled(protocol.enroll), cohort=cohort)
 
 
-def elsewhere(protocol: Protocol, place: int) -> Protocol:
+def through_unseen_channel(protocol: Protocol, place: int) -> Protocol:
     """With all its clients heard through one channel, which the background never was."""
     channel = f"place{place}"
     enroll = {

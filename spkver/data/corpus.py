@@ -56,8 +56,10 @@ class Corpus:
         """With other names for its utterances, to stand beside another corpus."""
         mark = prefix * speakers_too
         utterances = {
-            prefix + name: own._replace(speaker=own.speaker and mark + own.speaker)
-            for name, own in self.utterances.items()
+            prefix + name: utterance._replace(
+                speaker=utterance.speaker and mark + utterance.speaker
+            )
+            for name, utterance in self.utterances.items()
         }
         genders = {mark + speaker: gender for speaker, gender in self.genders.items()}
         sites = {mark + speaker: site for speaker, site in self.sites.items()}
@@ -74,4 +76,6 @@ def gender_of(word: str) -> str | None:
 
 def natural(name: str) -> list:
     """A sort key that puts session 2 before session 10."""
-    return [int(own) if i % 2 else own.lower() for i, own in enumerate(re.split(r"(\d+)", name))]
+    return [
+        int(piece) if i % 2 else piece.lower() for i, piece in enumerate(re.split(r"(\d+)", name))
+    ]

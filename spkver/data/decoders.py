@@ -131,7 +131,8 @@ def _by_av(stream: Any, source: Source, raw: BinaryIO) -> tuple[np.ndarray, int]
         read = max(read, (packet.pos or 0) + packet.size)
         for frame in packet.decode():
             pieces += [
-                own.to_ndarray()[:, max(0, first - count) :] for own in floats.resample(frame)
+                converted.to_ndarray()[:, max(0, first - count) :]
+                for converted in floats.resample(frame)
             ]
             count += frame.samples
         if count >= last:

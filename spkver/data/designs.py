@@ -38,16 +38,18 @@ def all_against_all(corpus: Corpus, enroll: Models, tests: Models) -> list[Trial
     return [
         Trial(model, name, model == speaker)
         for model in enroll
-        for speaker, own in tests.items()
+        for speaker, spoken in tests.items()
         if gender(model) == gender(speaker) or None in (gender(model), gender(speaker))
-        for name in own
+        for name in spoken
     ]
 
 
 def _yoho(corpus: Corpus, rng: Random, with_cohort: bool) -> Protocol:
     """Each client meets all its own tests, and one at random of every other client's."""
     enroll, tests = (
-        corpus.by_speaker(n for n, own in corpus.utterances.items() if own.session.startswith(part))
+        corpus.by_speaker(
+            n for n, utterance in corpus.utterances.items() if utterance.session.startswith(part)
+        )
         for part in ("enroll", "verify")
     )
     speakers = sorted(enroll.keys() & tests.keys())
@@ -95,7 +97,7 @@ def _own_number(corpus: Corpus, speaker: str, names: list[str]) -> list[list[str
     for name in sorted(names, key=natural):
         if known[name].text == text:
             sessions[known[name].session].append(name)
-    if [len(own) for own in sessions.values()] != [_BIOSEC_SAMPLES] * 2:
+    if [len(readings) for readings in sessions.values()] != [_BIOSEC_SAMPLES] * 2:
         raise InputError(
             f"protocol=biosec: {speaker} must say one number {_BIOSEC_SAMPLES} times in each of 2"
             " sessions; choose a microphone and a language with corpus.where"
@@ -110,7 +112,9 @@ def _fold(corpus: Corpus, second: bool) -> Protocol:
     clients, others = speakers[second::2], speakers[not second :: 2]
     lists = {speaker: _enrolment(corpus, groups[speaker]) for speaker in speakers}
     enroll = {speaker: lists[speaker] for speaker in clients if lists[speaker]}
-    tests = {s: [name for name in groups[s] if name not in own] for s, own in enroll.items()}
+    tests = {
+        s: [name for name in groups[s] if name not in enrolment] for s, enrolment in enroll.items()
+    }
     background = [name for speaker in others for name in groups[speaker]]
     cohort = {speaker: lists[speaker] for speaker in others if lists[speaker]}
     return Protocol(background, enroll, all_against_all(corpus, enroll, tests), cohort)

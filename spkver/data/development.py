@@ -19,8 +19,8 @@ _MOST_TESTS = 40  # of a development speaker
 def with_cohort(protocol: Protocol, corpus: Corpus, settings: Settings) -> Protocol:
     """With the cohort that the settings ask for, from the cohort list or else the background."""
     wanted, spoken = settings.cohort, corpus.by_speaker(protocol.background)
-    lists = protocol.cohort or {s: own[: _usual_size(protocol)] for s, own in spoken.items()}
-    owners = {model: corpus.utterances[own[0]].speaker or model for model, own in lists.items()}
+    lists = protocol.cohort or {s: names[: _usual_size(protocol)] for s, names in spoken.items()}
+    owners = {model: corpus.utterances[names[0]].speaker or model for model, names in lists.items()}
     speakers = sorted(set(owners.values()))
     size = wanted.size or (len(speakers) if protocol.cohort else min(len(speakers), _MOST_SPEAKERS))
     if size > len(speakers):
@@ -62,8 +62,12 @@ def development_folds(protocol: Protocol, corpus: Corpus, settings: Settings) ->
         enroll: Models = {}
         tests: Models = {}
         for speaker in (speaker for speaker in held if len(spoken[speaker]) > 1):
-            own = listed.get(speaker) or spoken[speaker][: _usual_size(protocol)]
-            enroll[speaker] = own if len(own) < len(spoken[speaker]) else own[: len(own) // 2]
+            enrolment = listed.get(speaker) or spoken[speaker][: _usual_size(protocol)]
+            enroll[speaker] = (
+                enrolment
+                if len(enrolment) < len(spoken[speaker])
+                else enrolment[: len(enrolment) // 2]
+            )
             rest = [name for name in spoken[speaker] if name not in enroll[speaker]]
             tests[speaker] = rest[:: -(-len(rest) // _MOST_TESTS)]
         trials = all_against_all(corpus, enroll, tests)
@@ -77,14 +81,14 @@ def development_folds(protocol: Protocol, corpus: Corpus, settings: Settings) ->
                 f"fusion and calibration need {2 * folds} background speakers with two utterances"
             )
         others = set(_without(utterances_of(protocol.cohort), set(held), corpus))
-        cohort = {model: own for model, own in protocol.cohort.items() if own[0] in others}
+        cohort = {model: names for model, names in protocol.cohort.items() if names[0] in others}
         background = _without(protocol.background, set(held), corpus)
         protocols.append(Protocol(background, enroll, trials, cohort))
     return protocols
 
 
 def _usual_size(protocol: Protocol) -> int:
-    return median_high([len(own) for own in protocol.enroll.values()] or [6])
+    return median_high([len(names) for names in protocol.enroll.values()] or [6])
 
 
 def _without(names: list[str], speakers: set[str], corpus: Corpus) -> list[str]:

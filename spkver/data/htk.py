@@ -45,7 +45,7 @@ def read_transcripts(path: Path) -> dict[str, Line]:
 
 
 def _words(labels: list[Label]) -> str:
-    words = [own.word for own in labels if own.word] or [own.name for own in labels]
+    words = [label.word for label in labels if label.word] or [label.name for label in labels]
     return " ".join(word for word in words if word.lower() not in _PAUSES)
 
 
@@ -81,7 +81,7 @@ def _label(line: Line) -> tuple[Label, list[str]]:
     found = _LABEL.fullmatch(line.text)
     if not found or (not found[2] and found[4]):
         raise line.error("expected one label to a line, after its start and end if it has them")
-    start, end = (int(own) / 1e7 if own else None for own in found.group(1, 2))
+    start, end = (int(time) / 1e7 if time else None for time in found.group(1, 2))
     names = re.findall(rf"(\S+){_SCORE}", found[3] + found[4])
     name, *above = (_unescaped(name, line) for name in names)
     return Label(name, start, end), above

@@ -28,17 +28,19 @@ def join_words(
 
     def joined(kind: str, lists: Models, count: int = 0) -> Models:
         names: Models = {}
-        for speaker, own in lists.items():
-            order = rng.sample(own, len(own)) * (length + 1)
-            for index in range(count or -(-len(own) // length)):
+        for speaker, spoken in lists.items():
+            order = rng.sample(spoken, len(spoken)) * (length + 1)
+            for index in range(count or -(-len(spoken) // length)):
                 names.setdefault(speaker, []).append(name := f"{speaker}-{kind}{index:03}")
                 strings[name] = (
-                    rng.choices(own, k=length) if count else order[index * length :][:length]
+                    rng.choices(spoken, k=length) if count else order[index * length :][:length]
                 )
         return names
 
     background = joined("b", corpus.by_speaker(protocol.background))
-    enroll = joined("e", {known[own[0]].speaker: own for own in protocol.enroll.values()})
+    enroll = joined(
+        "e", {known[enrolment[0]].speaker: enrolment for enrolment in protocol.enroll.values()}
+    )
     tested = joined("t", corpus.by_speaker(protocol.tests), tests)
     heard = cache(lambda name: read_audio(known[name].source))
     rate = heard(protocol.tests[0]).rate
@@ -57,5 +59,5 @@ def join_words(
 
     write_data_directory(root, speech(), rate)
     new = replace(read_data_directory(root), genders=corpus.genders)
-    names = [name for own in background.values() for name in own]
+    names = [name for spoken in background.values() for name in spoken]
     return new, Protocol(names, enroll, all_against_all(new, enroll, tested))

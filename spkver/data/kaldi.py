@@ -43,7 +43,7 @@ def read_data_directory(root: Path, features: Path | None = None) -> Corpus:
         utterances[name] = Utterance(source, texts[name].rest, speaker)
         origins[name] = Origin(line.place, texts[name].place)
     lacking = "features" if features else "audio"
-    gaps += [f"{own.place}: {n} has no {lacking}" for n, own in texts.items() if n not in listed]
+    gaps += [f"{line.place}: {n} has no {lacking}" for n, line in texts.items() if n not in listed]
     return Corpus(utterances, genders, origins=origins, gaps=gaps)
 
 
@@ -72,8 +72,8 @@ def write_data_directory(
             audio.writeframes((samples * 2**15).round().clip(-(2**15), 2**15 - 1).astype(np.int16))
         for table, value in (("wav.scp", file), ("text", text), ("utt2spk", speaker)):
             lines[table].append(f"{name} {value}\n")
-    for table, own in lines.items():
-        write_text(root / table, "".join(own))
+    for table, rows in lines.items():
+        write_text(root / table, "".join(rows))
 
 
 def _as_kaldi(line: Line) -> Line:

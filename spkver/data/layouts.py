@@ -48,10 +48,10 @@ def read_corpus(settings: CorpusSettings) -> Corpus:
     if layout == "kaldi":
         corpus = read_data_directory(root, features)
     else:
-        own = (
+        corpus_of_audio = (
             read_manifest(root, settings.where) if layout == "manifest" else _READERS[layout](root)
         )
-        corpus = _with_features(own, features) if features else own
+        corpus = _with_features(corpus_of_audio, features) if features else corpus_of_audio
     if not corpus.utterances:
         hint = f"; {corpus.gaps[0]}" if corpus.gaps else ""
         raise InputError(f"{root}: no utterances in the {layout} layout{hint}")
@@ -62,10 +62,10 @@ def _with_features(corpus: Corpus, script: Path) -> Corpus:
     """The utterances that the script lists, with their features in place of their audio."""
     entries = read_script(script)
     utterances, origins, gaps = {}, {}, []
-    for name, own in corpus.utterances.items():
+    for name, utterance in corpus.utterances.items():
         if name in entries:
             source, line = entries[name]
-            utterances[name] = own._replace(source=source)
+            utterances[name] = utterance._replace(source=source)
             origins[name] = corpus.origin(name)._replace(audio=line.place)
         else:
             gaps.append(f"{corpus.origin(name).text}: {name} has no features")
@@ -80,7 +80,7 @@ def _found(root: Path, pattern: str) -> Iterator[tuple]:
     paths = (f"{top}/{name}" for top, names in folders for name in names)
     ending = re.compile(f"/{pattern}$")
     found = [(path, *match.groups()) for path in paths if (match := ending.search(path.lower()))]
-    return iter(sorted(found, key=lambda own: natural(own[0])))
+    return iter(sorted(found, key=lambda match: natural(match[0])))
 
 
 def _yoho(root: Path) -> Corpus:
@@ -94,7 +94,7 @@ def _yoho(root: Path) -> Corpus:
         for line in Path(path).read_text("latin-1").splitlines():
             if found := re.match(r"\W*(\d+)\b.*?\b(m|f|male|female)\b", line.lower()):
                 genders[found[1]] = found[2][0]
-    unknown = sorted({own.speaker for own in utterances.values()} - genders.keys())
+    unknown = sorted({utterance.speaker for utterance in utterances.values()} - genders.keys())
     gaps = [f"{root}: speaker.doc gives no gender for {listed(unknown, 3)}"] if unknown else []
     return Corpus(utterances, genders, Lexicon.built_in(), gaps=gaps)
 
@@ -108,10 +108,10 @@ def _timit(root: Path) -> Corpus:
             complain(InputError(f"{path}: no .phn file beside it"))
         elif f"{speaker}-{sentence}" not in utterances:
             stretches = _timit_stretches(Path(labels[speaker, sentence]))
-            entries += [("_".join(own), " ".join(own).upper()) for own in stretches]
-            text = " ".join("_".join(own) for own in stretches)
+            entries += [("_".join(stretch), " ".join(stretch).upper()) for stretch in stretches]
+            text = " ".join("_".join(stretch) for stretch in stretches)
             utterances[f"{speaker}-{sentence}"] = Utterance(Source(path), text, speaker)
-    genders = {own.speaker: own.speaker[0] for own in utterances.values()}
+    genders = {utterance.speaker: utterance.speaker[0] for utterance in utterances.values()}
     return Corpus(utterances, genders, Lexicon.of(entries))
 
 
@@ -122,8 +122,8 @@ def _timit_stretches(path: Path) -> list[list[str]]:
             raise line.error("expected a start, an end and a phone")
         labels.append(line.fields[1].lower())
     stretches = []
-    for paused, own in groupby(labels, lambda label: label in _TIMIT_PAUSES):
-        folded = " ".join(_TIMIT_FOLDING.get(label, label) for label in own)
+    for paused, stretch in groupby(labels, lambda label: label in _TIMIT_PAUSES):
+        folded = " ".join(_TIMIT_FOLDING.get(label, label) for label in stretch)
         phones = re.sub(r"\bt ch\b", "ch", re.sub(r"\bd jh\b", "jh", folded)).split()
         if phones and not paused:
             stretches.append([phone for phone, _ in groupby(phones)])
@@ -134,7 +134,9 @@ def _single_digits(takes: Iterator[tuple]) -> dict[str, Utterance]:
     """From each file's path, word, speaker and take: in the order of speakers and takes."""
     return {
         f"{speaker}-{word}-{int(take):02}": Utterance(Source(path), word, speaker)
-        for path, word, speaker, take in sorted(takes, key=lambda own: (own[2], int(own[3])))
+        for path, word, speaker, take in sorted(
+            takes, key=lambda take_entry: (take_entry[2], int(take_entry[3]))
+        )
     }
 
 
@@ -177,7 +179,7 @@ def _an4(root: Path) -> Corpus:
         for path, name, phrase, speaker in _found(root, r"((\w+)-([mf]\w+)-b)" + _AUDIO)
         if name in texts
     }
-    genders = {own.speaker: own.speaker[0] for own in utterances.values()}
+    genders = {utterance.speaker: utterance.speaker[0] for utterance in utterances.values()}
     lexicons = (Lexicon.read(Path(path)) for (path,) in _found(root, r"etc/an4\.dic"))
     return Corpus(utterances, genders, next(lexicons, None))
 

@@ -44,7 +44,7 @@ def read_manifest(path: Path, where: Mapping[str, Any] | None = None) -> Corpus:
         speaker = re.sub(r"\s+", "_", row["speaker"])
         utterances[name] = Utterance(source, row["text"], speaker, row.get("session", ""))
         origins[name] = Origin(f"{path}:{number}", f"{path}:{number}")
-        if (own := gender_of(gender or "")) and genders.setdefault(speaker, own) != own:
+        if (known := gender_of(gender or "")) and genders.setdefault(speaker, known) != known:
             complain(InputError(f"{path}:{number}: an earlier row gives {speaker} another gender"))
         if (site := row.get("site")) and sites.setdefault(speaker, site) != site:
             complain(InputError(f"{path}:{number}: an earlier row gives {speaker} another site"))
@@ -74,7 +74,7 @@ def _rows(path: Path, needed: list[str]) -> Iterator[tuple[int, dict[str, str]]]
                 complain(InputError(f"{path}:{above + reader.line_num}: {cause}"))
             elif any(cells) and [cell.lower() for cell in cells] != header:
                 row = dict.fromkeys(header, "") | dict(zip(header, cells, strict=False))
-                composed = {key: unicodedata.normalize("NFC", own) for key, own in row.items()}
+                composed = {key: unicodedata.normalize("NFC", cell) for key, cell in row.items()}
                 yield above + reader.line_num, composed | {"path": row["path"]}
     except csv.Error as error:
         raise InputError(f"{path}:{above + reader.line_num}: {error}") from None

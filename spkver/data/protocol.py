@@ -52,8 +52,8 @@ class Protocol:
         label = {True: "target", False: "nontarget"}
         lists = {
             "background": self.background,
-            "enroll": [" ".join([model, *own]) for model, own in self.enroll.items()],
-            "cohort": [" ".join([model, *own]) for model, own in self.cohort.items()],
+            "enroll": [" ".join([model, *names]) for model, names in self.enroll.items()],
+            "cohort": [" ".join([model, *names]) for model, names in self.cohort.items()],
             "trials": [f"{m} {u} {label[t]} {prompt}".strip() for m, u, t, prompt in self.trials],
         }
         for name, lines in lists.items():
@@ -80,11 +80,11 @@ class Protocol:
 
     def enrolling_with(self, count: int | None) -> "Protocol":
         """Keep each client model's first `count` utterances."""
-        for model, own in self.enroll.items():
-            if count and len(own) < count:
-                cause = f"enrollment.utterances={count}, but {model} has only {len(own)}"
+        for model, names in self.enroll.items():
+            if count and len(names) < count:
+                cause = f"enrollment.utterances={count}, but {model} has only {len(names)}"
                 raise ShortOfDataError(cause)
-        return replace(self, enroll={model: own[:count] for model, own in self.enroll.items()})
+        return replace(self, enroll={model: names[:count] for model, names in self.enroll.items()})
 
     def leaks(self, corpus: Corpus) -> Iterator[Leak]:
         """Where the lists would train or normalise on what they evaluate."""
@@ -104,7 +104,7 @@ class Protocol:
         evaluated = recordings(self.evaluated)
         for file, models in (("background", {"": self.background}), ("cohort", self.cohort)):
             holds, speakers = f"the {file} list holds evaluation", corpus.by_speaker(self.evaluated)
-            for model, name in ((model, name) for model, own in models.items() for name in own):
+            for model, name in ((model, name) for model, names in models.items() for name in names):
                 if known[name].source in evaluated:
                     yield Leak(file, model, name, f"{holds} utterances", name)
                 if speakers.pop(known[name].speaker, None):  # each speaker once
@@ -130,7 +130,7 @@ def leak_error(cause: str, culprits: Iterable[str]) -> InputError:
 
 def utterances_of(models: Models) -> list[str]:
     """Model by model."""
-    return [name for own in models.values() for name in own]
+    return [name for names in models.values() for name in names]
 
 
 def read_background(folder: Path, corpus: Corpus) -> list[str]:

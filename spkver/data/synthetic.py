@@ -26,7 +26,7 @@ def synthesize_corpus(root: Path, speakers: int = 90, seed: int = 0, language: s
     """Write a data directory, and a protocol in `root/protocol` that enrols half the speakers."""
     write_data_directory(root, _speech(speakers, np.random.default_rng(seed), language), RATE)
     entries = Lexicon.built_in(language).entries
-    lines = (f"{word} {phones}\n" for word, own in entries.items() for phones in own)
+    lines = (f"{word} {phones}\n" for word, spellings in entries.items() for phones in spellings)
     write_text(root / "lexicon.txt", "".join(lines))
     generate("fold1", read_data_directory(root), seed).write(root / "protocol")
 

@@ -14,7 +14,7 @@ from spkver.estimation.normal_equations import solve_positive, weighted_products
 from spkver.estimation.statistics import Statistics, accumulate
 from spkver.models.channels import ChannelHmm
 from spkver.recognition.phrases import Batch
-from spkver.storage import storable
+from spkver.serialization import storable
 
 _POWER_ITERATIONS = 2
 _RESOLUTION = 1e-5  # of a variance from float32 sums, as a share of the mean square
@@ -32,22 +32,25 @@ class Offsets:
     @classmethod
     def of(cls, model: ChannelHmm, batches: Iterable[Batch], phrases: int) -> "Offsets":
         """A row for each phrase. One with no path has no counts."""
-        means, scales = (own[0].flatten(0, 1) for own in (model.centres, model.scales))
-        counts, sums = means.new_zeros(phrases, len(means)), means.new_zeros(phrases, *means.shape)
+        centres, scales = model.centres[0].flatten(0, 1), model.scales[0].flatten(0, 1)
+        counts = centres.new_zeros(phrases, len(centres))
+        sums = centres.new_zeros(phrases, *centres.shape)
         for batch in batches:
-            for part in slices(len(batch.phrase), 4 * means.numel(), budget(means.device)):
-                rows = torch.arange(part.start, part.stop, device=means.device)
-                own = batch.rows(rows)._replace(phrase=rows - part.start)
-                statistics = accumulate(model, [own], own.phrase, squares=False)
-                counts[batch.phrase[part]] = n = statistics.counts.flatten(1).float()
-                sums[batch.phrase[part]] = (
-                    statistics.sums.flatten(1, 2).float() - n[..., None] * means
-                ) * scales
+            for part in slices(len(batch.phrase), 4 * centres.numel(), budget(centres.device)):
+                rows = torch.arange(part.start, part.stop, device=centres.device)
+                some = batch.rows(rows)._replace(phrase=rows - part.start)
+                statistics = accumulate(model, [some], some.phrase, squares=False)  # by phrase
+                frames = statistics.counts.flatten(1).float()
+                about_centres = statistics.sums.flatten(1, 2).float() - frames[..., None] * centres
+                counts[batch.phrase[part]], sums[batch.phrase[part]] = (
+                    frames,
+                    about_centres * scales,
+                )
         return cls(counts, sums)
 
     @classmethod
     def joined(cls, parts: Sequence["Offsets"]) -> "Offsets":
-        return cls(torch.cat([own.counts for own in parts]), torch.cat([own.sums for own in parts]))
+        return cls(torch.cat([p.counts for p in parts]), torch.cat([p.sums for p in parts]))
 
     def __add__(self, other: "Offsets") -> "Offsets":
         return Offsets(self.counts + other.counts, self.sums + other.sums)
@@ -55,11 +58,10 @@ class Offsets:
     def pooled(self, groups: Tensor) -> "Offsets":
         """The sum of each group's rows."""
         size = int(groups.max()) + 1
+        counts = self.counts.new_zeros(size, *self.counts.shape[1:])
+        sums = self.sums.new_zeros(size, *self.sums.shape[1:])
         return Offsets(
-            *(
-                own.new_zeros(size, *own.shape[1:]).index_add_(0, groups, own)
-                for own in (self.counts, self.sums)
-            )
+            counts.index_add_(0, groups, self.counts), sums.index_add_(0, groups, self.sums)
         )
 
     def shrunk(self, tau: float) -> Tensor:
@@ -69,10 +71,12 @@ class Offsets:
 
 def centred(model: ChannelHmm, statistics: Statistics) -> ChannelHmm:
     """With the mean and deviation of each Gaussian's frames, and of one more that is like all."""
-    counts, moments = statistics.counts[..., None], (statistics.sums, statistics.squares)
-    centres, squares = (
-        (own + own.sum((1, 2), True) / counts.sum()) / (counts + 1) for own in moments
-    )
+    counts = statistics.counts[..., None]
+
+    def mean(sums: Tensor) -> Tensor:
+        return (sums + sums.sum((1, 2), keepdim=True) / counts.sum()) / (counts + 1)
+
+    centres, squares = mean(statistics.sums), mean(statistics.squares)
     least = 1e-12 + _RESOLUTION * squares  # a feature that never moves has only rounding to show
     return model.replace(centres=centres, scales=(squares - centres**2).maximum(least).rsqrt())
 
@@ -83,20 +87,33 @@ def train_channels(phrases: Offsets, speakers: Tensor, rank: int, tau: float, se
     Each phrase's `x` is its principal components, and `U` their regression. That verifies as well
     as EM, which must invert a matrix for every phrase at every iteration.
     """
-    counts, own = phrases.counts, phrases.pooled(speakers).shrunk(tau)
-    left = own[speakers].mul_(-counts[..., None]).add_(phrases.sums).flatten(1)
-    usual = (counts.mean(0) + 0.01).repeat_interleave(own.shape[2])[:, None]
-    lengths = counts.sum(1, True).clamp(min=1)
-    rank = min(rank, *left.shape)
-    generator = torch.Generator().manual_seed(seed)
-    factors = torch.randn(len(left), rank, generator=generator, device="cpu").to(left)
-    for _ in range(_POWER_ITERATIONS):
-        factors = torch.linalg.qr(left @ (left.T @ factors / usual) / lengths).Q
-    factors = factors * len(left) ** 0.5
-    normal = _RIDGE * torch.eye(rank, device=left.device)
-    for part in slices(len(left), rank**2, budget(left.device)):
+    counts, (_, gaussians, dim) = phrases.counts, phrases.sums.shape
+    voices = phrases.pooled(speakers).shrunk(tau)
+    residuals = voices[speakers].mul_(-counts[..., None]).add_(phrases.sums).flatten(1)
+    factors = _principal_factors(residuals, counts, min(rank, *residuals.shape), seed)
+
+    # For each Gaussian, a ridge regression of its residuals on the factors, weighted by its frames.
+    rank = factors.shape[1]
+    normal = _RIDGE * torch.eye(rank, device=counts.device)
+    for part in slices(len(counts), rank**2, budget(counts.device)):
         normal = normal + weighted_products(counts[part].T, factors[part])
-    return solve_positive(normal, (left.T @ factors).view(*own.shape[1:], rank).mT).mT
+    return solve_positive(normal, (residuals.T @ factors).view(gaussians, dim, rank).mT).mT
+
+
+def _principal_factors(residuals: Tensor, counts: Tensor, rank: int, seed: int) -> Tensor:
+    """[phrases, rank] of unit variance, by power iteration on [phrases, gaussians * dim].
+
+    A sum varies in proportion to its frames, so each is divided by how many it usually has.
+    """
+    dim = residuals.shape[1] // counts.shape[1]
+    usual_counts = (counts.mean(0) + 0.01).repeat_interleave(dim)[:, None]
+    lengths = counts.sum(1, keepdim=True).clamp(min=1)
+    generator = torch.Generator().manual_seed(seed)
+    factors = torch.randn(len(counts), rank, generator=generator, device="cpu").to(residuals)
+    for _ in range(_POWER_ITERATIONS):
+        directions = residuals.T @ factors / usual_counts
+        factors = torch.linalg.qr(residuals @ directions / lengths).Q
+    return factors * len(counts) ** 0.5
 
 
 def without_channels(phrases: Offsets, channels: Tensor, products: Tensor) -> Offsets:

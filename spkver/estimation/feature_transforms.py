@@ -11,10 +11,11 @@ from torch.nn.functional import one_hot, pad
 
 from spkver import kernels
 from spkver.batching import budget, slices
-from spkver.estimation.mllr import Plan, Share, identity
+from spkver.estimation.mllr import identity
+from spkver.estimation.mllr_plans import Plan, Share
 from spkver.estimation.normal_equations import weighted_products
 from spkver.estimation.statistics import Statistics
-from spkver.models.hmm import Hmm, TransformedHmm
+from spkver.models.hmm_set import HmmSet, TransformedHmmSet
 from spkver.recognition.emissions import build_trellis
 from spkver.recognition.phrases import Batch
 
@@ -23,7 +24,7 @@ _ROUNDING = 1e-5  # outweighs float32 error, which centring could turn into a ne
 _LEAST_PRIOR = 1.0  # frames, so that a constant feature cannot be stretched without end
 
 
-def frame_products(model: Hmm, batches: Iterable[Batch], speakers: Tensor, plan: Plan) -> Tensor:
+def frame_products(model: HmmSet, batches: Iterable[Batch], speakers: Tensor, plan: Plan) -> Tensor:
     """Outer products of `[1 x]`, weighted by each class's posterior precision in each dimension.
 
     That is [speakers, classes, dim, dim + 1, dim + 1], for the speakers [phrases] of the batches.
@@ -39,44 +40,49 @@ def frame_products(model: Hmm, batches: Iterable[Batch], speakers: Tensor, plan:
         real = torch.arange(frames.longest, device=owners.device) < frames.lengths[:, None]
         cost = (frames.longest + classes * dim) * dim**2
         for rows in slices(len(owners) * bool(frames.longest), cost, budget(owners.device) // 16):
-            own = frames._replace(starts=frames.starts[rows], lengths=frames.lengths[rows])
-            padded = own._replace(features=weights).padded() * real[rows, :, None]
-            extended = pad(own.padded().double(), (1, 0), value=1)
+            some = frames._replace(starts=frames.starts[rows], lengths=frames.lengths[rows])
+            padded = some._replace(features=weights).padded() * real[rows, :, None]
+            extended = pad(some.padded().double(), (1, 0), value=1)  # [rows, frames, dim + 1]
             total.index_add_(0, owners[rows], weighted_products(padded.double().mT, extended))
     return total.unflatten(1, (classes, dim))
 
 
 def constrained_mllr(
-    background: Hmm, statistics: Statistics, products: Tensor, plan: Plan, prior_frames: float
-) -> TransformedHmm:
+    background: HmmSet, statistics: Statistics, products: Tensor, plan: Plan, prior_frames: float
+) -> TransformedHmmSet:
     """One transform for means and variances, applied to the frames (fMLLR)."""
 
     def solve(share: Share) -> Tensor:
         means, precisions = share.of(background.means)[0], 1 / share.of(background.variances)[0]
-        extended = pad(means, (1, 0), value=1)
-        prior = max(prior_frames, _LEAST_PRIOR) * share.prior(background)
-        weights = precisions.T * prior
-        quadratic = _pooled(products, plan, share) + weighted_products(weights, extended)
-        quadratic += pad(weights @ (1 / precisions), (1, 0)).diag_embed()
-        counts = share.of(statistics.counts)
-        sums = (
-            torch.cat([counts[..., None], share.of(statistics.sums)], 2) + prior[:, None] * extended
-        )
-        return _maximised(quadratic, (means * precisions).T @ sums, sums[..., 0].sum(1), share.free)
+        extended = pad(means, (1, 0), value=1)  # [gaussians, dim + 1]
+
+        # The prior adds frames that are drawn from the Gaussians themselves.
+        prior = max(prior_frames, _LEAST_PRIOR) * share.prior(background)  # [gaussians]
+        weights = precisions.T * prior  # [dim, gaussians]
+        prior_products = weighted_products(weights, extended)
+        prior_products += pad(weights @ (1 / precisions), (1, 0)).diag_embed()
+
+        sums = torch.cat([share.of(statistics.counts)[..., None], share.of(statistics.sums)], 2)
+        sums += prior[:, None] * extended  # [users, gaussians, dim + 1], of `[1 x]`
+        quadratic = _pooled(products, plan, share) + prior_products
+        linear = (means * precisions).T @ sums
+        return _maximised(quadratic, linear, sums[..., 0].sum(1), share.free)
 
     matrices = plan.solved(solve, identity(products[..., 1:]))
     return _transformed(background.repeat(len(matrices)), matrices, plan)
 
 
 def transform_covariances(
-    models: Hmm, statistics: Statistics, products: Tensor, plan: Plan, prior_frames: float
-) -> TransformedHmm:
+    models: HmmSet, statistics: Statistics, products: Tensor, plan: Plan, prior_frames: float
+) -> TransformedHmmSet:
     """Covariances `H S H'` about means that stay put: frames and means both pass through `1/H`."""
     prior_frames = max(prior_frames, _LEAST_PRIOR)
 
     def solve(share: Share) -> Tensor:
         means, variances = share.of(models.means), share.of(models.variances)[0]
         counts = share.of(statistics.counts)
+
+        # The scatter about the means is that about zero, less the cross terms with the means.
         pulls = share.of(statistics.sums) - counts[..., None] * means / 2
         pairs = zip(means, pulls, strict=True)  # one by one: together they would fill the memory
         cross = torch.stack([(mean.T / variances.T[:, None]) @ pull for mean, pull in pairs])
@@ -90,8 +96,8 @@ def transform_covariances(
 
     matrices = plan.solved(solve, identity(products[..., 1:]))
     means = models.means.clone()
-    for index, own in enumerate(matrices[..., 1:].to(means).unbind(1)):
-        means[:, plan.classes == index] = models.means[:, plan.classes == index] @ own.mT
+    for index, linear in enumerate(matrices[..., 1:].to(means).unbind(1)):
+        means[:, plan.classes == index] = models.means[:, plan.classes == index] @ linear.mT
     return _transformed(models.replace(means=means), matrices, plan)
 
 
@@ -100,28 +106,48 @@ def _pooled(products: Tensor, plan: Plan, share: Share) -> Tensor:
     return products[share.users[:, None], plan.classes.flatten()[share.under].unique()].sum(1)
 
 
-def _transformed(models: Hmm, matrices: Tensor, plan: Plan) -> TransformedHmm:
-    model = TransformedHmm(**models.state_dict(), matrices=matrices, classes=plan.classes[None])
+def _transformed(models: HmmSet, matrices: Tensor, plan: Plan) -> TransformedHmmSet:
+    model = TransformedHmmSet(**models.state_dict(), matrices=matrices, classes=plan.classes[None])
     return model.to(models.means.dtype)
 
 
 def _maximised(quadratic: Tensor, linear: Tensor, frames: Tensor, free: Tensor) -> Tensor:
-    """Row by row, each in closed form given the others (Gales, 1998): [users, dim, dim + 1]."""
-    start, both = identity(quadratic[..., 1:]), free[..., None] & free[..., None, :]
-    inverses = (quadratic * both + (~free).double().diag_embed()).inverse() * both
+    """Row by row, each in closed form given the others (Gales, 1998): [users, dim, dim + 1].
+
+    `quadratic` [users, dim, dim + 1, dim + 1] holds each row's `G`, and `linear` its `k`. Entries
+    that are not `free` stay as in the identity.
+    """
+    start, both_free = identity(quadratic[..., 1:]), free[..., None] & free[..., None, :]
+    inverses = (quadratic * both_free + (~free).double().diag_embed()).inverse() * both_free
     slopes = linear - (quadratic @ start[..., None])[..., 0]
-    resting = start + (inverses @ slopes[..., None])[..., 0]  # each row, but for the determinant
-    inverses, resting = (own.transpose(0, 1).contiguous() for own in (inverses[:, :, 1:], resting))
-    matrices = start[:, None].repeat(1, len(frames), 1)
+    optima = start + (inverses @ slopes[..., None])[..., 0]  # if there were no determinant
+
+    # From here on the row is the first axis, so that each step reads contiguous memory.
+    inverses, optima = inverses[:, :, 1:].transpose(0, 1).contiguous(), optima.transpose(0, 1)
+    rows = start[:, None].repeat(1, len(frames), 1)
     for _ in range(_SWEEPS):
-        undone = matrices[..., 1:].permute(1, 2, 0).inverse().contiguous()  # transposed
-        for i in range(len(start)):
-            cofactors = undone[:, i, None].clone()
-            direction = (cofactors @ inverses[i])[:, 0]
-            a, b = ((cofactors[:, 0] * own[:, 1:]).sum(1) for own in (direction, resting[i]))
-            step = 2 * frames / (b + (b * b + 4 * a * frames).sqrt())
-            row = resting[i] + step[:, None] * direction
-            change = (row - matrices[i])[:, None, 1:] @ undone.mT  # Sherman and Morrison's update
-            undone.addcmul_((change / (1 + change[..., i, None])).mT, cofactors, value=-1)
-            matrices[i] = row
-    return matrices.transpose(0, 1)
+        cofactors = rows[..., 1:].permute(1, 2, 0).inverse().contiguous()  # over the determinant
+        for i in range(len(rows)):
+            row = _best_row(cofactors[:, i], inverses[i], optima[i], frames)
+            _follow_change(cofactors, i, (row - rows[i])[:, 1:])
+            rows[i] = row
+    return rows.transpose(0, 1)
+
+
+def _best_row(cofactors: Tensor, inverse: Tensor, optimum: Tensor, frames: Tensor) -> Tensor:
+    """The determinant draws a row [users, dim + 1] from its `optimum` along one direction.
+
+    The length of that step is the positive root of `a step^2 + b step = frames`.
+    """
+    direction = (cofactors[:, None] @ inverse)[:, 0]
+    a = (cofactors * direction[:, 1:]).sum(1)
+    b = (cofactors * optimum[:, 1:]).sum(1)
+    step = 2 * frames / (b + (b * b + 4 * a * frames).sqrt())
+    return optimum + step[:, None] * direction
+
+
+def _follow_change(cofactors: Tensor, i: int, change: Tensor) -> None:
+    """Sherman and Morrison's update of `cofactors` [users, dim, dim], for a `change` in row `i`."""
+    along = change[:, None] @ cofactors.mT  # [users, 1, dim]
+    weights = along / (1 + along[..., i, None])
+    cofactors.addcmul_(weights.mT, cofactors[:, i, None].clone(), value=-1)

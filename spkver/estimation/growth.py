@@ -8,21 +8,21 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from spkver.batching import budget, slices
-from spkver.models.hmm import Hmm
+from spkver.models.hmm_set import HmmSet
 
 _FIRST_STAY = 0.75
 _SPLIT_DEVIATIONS = 0.2
 _UBM_SPLIT_DEVIATIONS = 0.1  # its many passes then end at a better fit
 
 
-def flat_start(frames: Tensor, pdfs: int) -> Hmm:
+def flat_start(frames: Tensor, pdfs: int) -> HmmSet:
     """Every state as one Gaussian with the mean and variance of `frames` [frames, dim]."""
     parts = [
         frames[part] for part in slices(len(frames), frames.shape[1], budget(frames.device) // 16)
     ]
     mean = torch.stack([part.double().sum(0) for part in parts]).sum(0) / len(frames)
     variance = torch.stack([(part - mean).square().sum(0) for part in parts]).sum(0) / len(frames)
-    return Hmm(
+    return HmmSet(
         frames.new_zeros(1, pdfs, 1),
         mean.expand(1, pdfs, 1, -1),
         variance.clamp(min=1e-6).expand(1, pdfs, 1, -1),
@@ -36,7 +36,7 @@ def sizes_up_to(gaussians: int) -> list[int]:
     return [1] if gaussians == 1 else [*sizes_up_to((gaussians + 1) // 2), gaussians]
 
 
-def split(model: Hmm, gaussians: int, frames_per_gaussian: float, seed: int) -> Hmm:
+def split(model: HmmSet, gaussians: int, frames_per_gaussian: float, seed: int) -> HmmSet:
     """Halve each state's heaviest Gaussian until it has `gaussians`, or all that its data allows.
 
     The halves part along a random diagonal: along a fixed one, their own halves would coincide.
@@ -46,8 +46,8 @@ def split(model: Hmm, gaussians: int, frames_per_gaussian: float, seed: int) -> 
     extra = width - model.means.shape[2]
     log_weights = pad(model.log_weights[0], (0, extra), value=-inf)
     means, variances = (
-        torch.cat([own[0], own[0, :, :1].expand(-1, extra, -1)], 1)
-        for own in (model.means, model.variances)
+        torch.cat([parameter[0], parameter[0, :, :1].expand(-1, extra, -1)], 1)
+        for parameter in (model.means, model.variances)
     )
     generator = torch.Generator().manual_seed(seed * 8192 + gaussians)
     signs = torch.randint(2, means.shape, generator=generator, device="cpu").to(means) * 2 - 1
@@ -66,7 +66,7 @@ def split(model: Hmm, gaussians: int, frames_per_gaussian: float, seed: int) -> 
     )
 
 
-def merged(models: Sequence[Hmm]) -> Hmm:
+def merged(models: Sequence[HmmSet]) -> HmmSet:
     """One mixture of all the models' Gaussians, in which each model weighs the same."""
     log_weights = torch.cat([model.log_weights for model in models], 2) - log(len(models))
     order = log_weights.isinf().argsort(dim=2, stable=True)  # the unused come last
@@ -75,4 +75,4 @@ def merged(models: Sequence[Hmm]) -> Hmm:
         for name in ("means", "variances")
     )
     occupancy = torch.stack([model.occupancy for model in models]).sum(0)
-    return Hmm(log_weights.gather(2, order), means, variances, models[0].log_stay, occupancy)
+    return HmmSet(log_weights.gather(2, order), means, variances, models[0].log_stay, occupancy)

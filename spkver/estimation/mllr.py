@@ -1,103 +1,116 @@
-"""MLLR for all speakers at once, backing off to what each one's data supports."""
-
-from collections.abc import Callable
-from typing import NamedTuple
+"""MLLR: linear transforms of a model's means, for all speakers at once."""
 
 import torch
-from torch import Tensor
-from torch.nn.functional import one_hot, pad
+from torch import Tensor, nn
+from torch.nn.functional import pad
 
+from spkver.errors import InputError
+from spkver.estimation.mllr_plans import Plan, Share, plan_transforms
 from spkver.estimation.normal_equations import solve_positive, weighted_products
-from spkver.estimation.regression_tree import RegressionTree
-from spkver.estimation.statistics import Statistics
+from spkver.estimation.regression_tree import build_tree
+from spkver.kernels import Moments
+from spkver.models.gmm import Gmm
 from spkver.models.hmm import Hmm
-from spkver.models.mllr import Mllr
-from spkver.settings.methods import TRANSFORMS, AdaptationSettings
+from spkver.models.parameters import Array, check_finite, floats, make_trainable
+from spkver.settings.methods import AdaptationSettings
 
 _RIDGE = {torch.float32: 1e-5, torch.float64: 1e-7}  # keeps untouched directions at the identity
 _FLOAT32_PRIOR = 100.0  # frames, which condition the equations well enough for float32
-_SEEN = 0.5  # frames that make a Gaussian count as observed
 
 
-class Share(NamedTuple):
-    """The transforms of one tree node."""
+class Mllr(nn.Module):
+    """For each speaker and regression class, `W = [b A]`, which moves a mean to `A mean + b`."""
 
-    users: Tensor  # the speakers that estimate one
-    under: Tensor  # the node's Gaussians, among all [pdfs * mixtures]
-    takes: Tensor  # [users, classes], which classes take it
-    free: Tensor  # [users, dim, dim + 1], which entries of `[b A]` may change
+    matrices: Tensor  # [speakers, classes, dim, dim + 1]
+    classes: Tensor  # [pdfs, mixtures], each Gaussian's class
 
-    def of(self, values: Tensor) -> Tensor:
-        """Its part of `values` [speakers, pdfs, mixtures, ...]: [users, under, ...]."""
-        values = values.flatten(1, 2).index_select(1, self.under)
-        return (values[self.users] if len(values) > len(self.users) else values).double()
+    def __init__(self, matrices: Tensor, classes: Tensor) -> None:
+        super().__init__()
+        if matrices.ndim != 4 or matrices.shape[3] != matrices.shape[2] + 1:
+            shape = [*matrices.shape]
+            raise InputError(f"expected matrices [speakers, classes, dim, dim + 1], not {shape}")
+        self.register_buffer("matrices", matrices)
+        self.register_buffer("classes", classes)
 
-    def prior(self, background: Hmm) -> Tensor:
-        """How the background speech was spread over its Gaussians, [under]."""
-        counts = background.gaussian_occupancy.flatten()[self.under].double() + 1e-10
-        return counts / counts.sum()
+    @staticmethod
+    @torch.no_grad()
+    def fit(
+        model: Gmm | Hmm,
+        frames: Array,
+        lengths: Array | None = None,
+        *,
+        classes: int = 1,
+        transform: str = "full",
+        min_frames: float = 200.0,
+        prior_frames: float = 0.0,
+    ) -> "Mllr":
+        """What best moves one mixture, or an HMM of mixtures, to one speaker's frames.
+
+        The options are those of the `adaptation` settings.
+        """
+        AdaptationSettings(
+            classes=classes, transform=transform, min_frames=min_frames, prior_frames=prior_frames
+        )
+        mixtures = _mixtures_of(model).batched()
+        if isinstance(model, Hmm):
+            moments = model.counts(frames, lengths).moments
+        elif lengths is not None:
+            raise InputError("lengths are for an Hmm; give a Gmm its frames without padding")
+        else:
+            moments = model.moments(model.checked(frames))[1]
+        assert moments
+        check_finite(floats(frames) if lengths is None else moments.sums)
+        plan = plan_transforms(
+            moments, build_tree(mixtures, classes), transform, min_frames, prior_frames
+        )
+        return estimate_mllr(mixtures, moments, plan, prior_frames)
+
+    def forward[Model: Gmm | Hmm](self, background: Model) -> Model:
+        """The speakers' models, from the one-speaker model that they were estimated against."""
+        mixtures, (speakers, _, dim, _) = _mixtures_of(background), self.matrices.shape
+        if mixtures.means.shape[:-1].numel() != self.classes.numel() or mixtures.dim != dim:
+            shapes = [*self.classes.shape, dim], [*mixtures.means.shape]
+            raise InputError("the transforms are for means {}, not {}".format(*shapes))
+        extended = pad(mixtures.means.reshape(-1, dim), (1, 0), value=1)
+        means = extended.new_empty(speakers, len(extended), dim)
+        for index, matrices in enumerate(self.matrices.unbind(1)):
+            members = (self.classes.flatten() == index).nonzero()[:, 0]
+            means.index_copy_(1, members, extended[members] @ matrices.to(extended).mT)
+        mixtures = mixtures if speakers == 1 else mixtures.batched()
+        moved = mixtures.replace(means=means.view(-1, *mixtures.means.shape[1:]))
+        return background.with_emissions(moved) if isinstance(background, Hmm) else moved  # type: ignore[return-value]
+
+    def trainable(self) -> "Mllr":
+        """Make the matrices a parameter."""
+        make_trainable(self, "matrices")
+        return self
+
+    def extra_repr(self) -> str:
+        return "speakers={}, classes={}, dim={}".format(*self.matrices.shape)
 
 
-class Plan(NamedTuple):
-    """Which transforms each speaker's data supports."""
-
-    classes: Tensor  # [pdfs, mixtures]
-    shares: list[Share]
-    sources: Tensor  # [speakers, classes], the tree node whose transform each class takes
-    estimated: Tensor  # [speakers, len(TRANSFORMS)], how many transforms of each kind
-
-    def solved(self, solve: Callable[[Share], Tensor], default: Tensor) -> Tensor:
-        """[speakers, classes, ...] from each share's solution [users, ...]."""
-        table = default.expand(*self.sources.shape, *default.shape).clone()
-        for share in self.shares:
-            user, leaf = share.takes.nonzero().T
-            table[share.users[user], leaf] = solve(share)[user]
-        return table
+def _mixtures_of(model: Gmm | Hmm) -> Gmm:
+    mixtures = model.emissions if isinstance(model, Hmm) else model
+    if not isinstance(mixtures, Gmm):
+        raise InputError(f"MLLR moves the means of a Gmm, not a {type(mixtures).__name__}")
+    return mixtures
 
 
-def plan_transforms(
-    statistics: Statistics, tree: RegressionTree, settings: AdaptationSettings, blocks: int = 1
-) -> Plan:
-    """A class short of data takes an ancestor's transform, and the root a simpler kind.
-
-    A block transform has `blocks` equal blocks, one for each order of deltas.
-    """
-    counts, dim = statistics.counts.detach().flatten(1), statistics.sums.shape[3]
-    members, free = tree.members(), _free_entries(dim, blocks, counts.device)
-
-    # What each kind needs, in frames and in observed Gaussians, grows with a row's unknowns.
-    unknowns, wanted = free.sum(2).amax(1), TRANSFORMS.index(settings.transform)
-    frames, seen = (own.double() @ members.T.double() for own in (counts, counts > _SEEN))
-    supported = frames[..., None] + 1e-2 >= settings.min_frames * unknowns / (dim + 1)
-    if not settings.prior_frames:  # which would pin down what the unobserved leave open
-        supported &= seen[..., None] >= unknowns
-    supported[..., :wanted], supported[..., -1] = False, supported[..., -1] | (members.all(1))
-    kinds = supported.byte().argmax(2)
-    sources = tree.sources(supported[..., wanted])
-
-    shares, estimated = [], sources.new_zeros(len(counts), len(TRANSFORMS))
-    for node in sources.unique().tolist():
-        takes = (sources == node) & (frames[:, node, None] > 0)
-        users, under = takes.any(1).nonzero()[:, 0], members[node].nonzero()[:, 0]
-        if len(users):
-            shares.append(Share(users, under, takes[users], free[kinds[users, node]]))
-            estimated[users] += one_hot(kinds[users, node], len(TRANSFORMS))
-    return Plan(tree.classes, shares, sources, estimated)
-
-
-def estimate_mllr(background: Hmm, statistics: Statistics, plan: Plan, prior_frames: float) -> Mllr:
+def estimate_mllr(background: Gmm, moments: Moments, plan: Plan, prior_frames: float) -> Mllr:
     """The transforms of the means that make each speaker's data most likely."""
-    unchanged = identity(statistics.sums)
+    unchanged = identity(moments.sums)
     matrices = plan.solved(
-        lambda share: unchanged + _change(background, statistics, share, prior_frames), unchanged
+        lambda share: unchanged + _change(background, moments, share, prior_frames), unchanged
     )
     return Mllr(matrices, plan.classes)
 
 
-def scale_variances(models: Hmm, statistics: Statistics, plan: Plan, prior_frames: float) -> Hmm:
+def scale_variances[Model: Gmm](
+    models: Model, moments: Moments, plan: Plan, prior_frames: float
+) -> Model:
     """The variance transform `B' H B`, with the diagonal `H` that keeps covariances diagonal."""
-    counts = statistics.counts[..., None]
-    scatter = statistics.squares - models.means * (2 * statistics.sums - counts * models.means)
+    counts = moments.counts[..., None]
+    scatter = moments.squares - models.means * (2 * moments.sums - counts * models.means)
     scatter = scatter / models.variances
 
     def solve(share: Share) -> Tensor:
@@ -112,22 +125,14 @@ def identity(like: Tensor) -> Tensor:
     return pad(torch.eye(like.shape[-1], dtype=like.dtype, device=like.device), (1, 0))
 
 
-def _free_entries(dim: int, blocks: int, device: torch.device) -> Tensor:
-    """Which entries of `[b A]` each of the `TRANSFORMS` may change: [kinds, dim, dim + 1]."""
-    index = torch.arange(dim, device=device)
-    block, diagonal = index * blocks // dim, index[:, None] == index
-    linear = [diagonal | True, block[:, None] == block, diagonal, diagonal & False]
-    return pad(torch.stack(linear), (1, 0), value=True)
-
-
-def _change(background: Hmm, statistics: Statistics, share: Share, prior_frames: float) -> Tensor:
+def _change(background: Gmm, moments: Moments, share: Share, prior_frames: float) -> Tensor:
     """`W` less the identity, [users, dim, dim + 1].
 
     Each row is a weighted least-squares fit of the data's distance from the means. The prior adds
     frames at no distance, spread over the Gaussians as the background speech was.
     """
     means, variances = share.of(background.means)[0], share.of(background.variances)[0]
-    counts, prior, free = share.of(statistics.counts), share.prior(background), share.free
+    counts, prior, free = share.of(moments.counts), share.prior(background), share.free
     centre = prior @ means
     spread = (prior @ (variances + (means - centre) ** 2)).sqrt()
     inputs = pad((means - centre) / spread, (1, 0), value=1)
@@ -135,7 +140,7 @@ def _change(background: Hmm, statistics: Statistics, share: Share, prior_frames:
     kind = torch.float32 if prior_frames >= _FLOAT32_PRIOR else torch.float64
     weights = (counts + prior_frames * prior).to(kind)[:, None] / variances.T.contiguous().to(kind)
     normal = weighted_products(weights, inputs.to(kind))
-    distances = torch.addcmul(share.of(statistics.sums), counts[..., None], means, value=-1)
+    distances = torch.addcmul(share.of(moments.sums), counts[..., None], means, value=-1)
     right = distances.div_(variances).to(kind).mT @ inputs.to(kind)
 
     ridge = _RIDGE[kind] * normal[..., 0, :1].detach()

@@ -27,8 +27,8 @@ class Scatter(NamedTuple):
         for vectors, labels in batches:
             vectors, labels = vectors[labels >= 0].double(), labels[labels >= 0]
             sums = vectors.new_zeros(classes, vectors.shape[1]).index_add_(0, labels, vectors)
-            own = labels.bincount(minlength=classes), sums, vectors.T @ vectors
-            total = [a + b for a, b in zip(total, own, strict=True)]
+            of_batch = labels.bincount(minlength=classes), sums, vectors.T @ vectors
+            total = [a + b for a, b in zip(total, of_batch, strict=True)]
         if total[0].sum() <= total[0].count_nonzero():
             raise ShortOfDataError("too little of the background is usable to fit a projection")
         return cls(*total)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from spkver.models.hmm import Hmm
+from spkver.models.gmm import Gmm
 
 _TWO_MEANS_ROUNDS = 20
 
@@ -47,7 +47,7 @@ class RegressionTree:
 
 
 def build_tree(
-    model: Hmm, classes: int, apart: Sequence[int] = (), gaussians_per_dim: int = 0
+    model: Gmm, classes: int, apart: Sequence[int] = (), gaussians_per_dim: int = 0
 ) -> RegressionTree:
     """Split the most scattered leaf until there are `classes`, or none is large enough.
 

@@ -10,10 +10,10 @@ from torch import Tensor
 
 from spkver import kernels
 from spkver.batching import sums
-from spkver.models.hmm import Hmm
+from spkver.models.hmm_set import HmmSet
 from spkver.recognition.emissions import build_trellis, log_transitions
 from spkver.recognition.phrases import Batch
-from spkver.storage import storable
+from spkver.serialization import storable
 
 
 @storable
@@ -37,12 +37,16 @@ class Statistics:
         return cls(*map(torch.cat, zip(*(vars(part).values() for part in parts), strict=True)))
 
     @property
+    def moments(self) -> kernels.Moments:
+        return kernels.Moments(self.counts, self.sums, self.squares)
+
+    @property
     def log_likelihood_per_frame(self) -> float:
         return float(self.log_likelihood.sum() / self.counts.sum())
 
 
 def accumulate(
-    model: Hmm, batches: Iterable[Batch], speakers: Tensor | None = None, squares: bool = True
+    model: HmmSet, batches: Iterable[Batch], speakers: Tensor | None = None, squares: bool = True
 ) -> Statistics:
     """Forward-backward over the batches. `speakers` [phrases] says whose each phrase is.
 
@@ -53,7 +57,7 @@ def accumulate(
 
 
 def _of_batch(
-    model: Hmm, batch: Batch, speakers: Tensor | None, count: int, squares: bool
+    model: HmmSet, batch: Batch, speakers: Tensor | None, count: int, squares: bool
 ) -> Statistics:
     owners = torch.zeros_like(batch.phrase) if speakers is None else speakers[batch.phrase]
     gaussians, (features, starts, lengths, _) = model.gaussians(), batch.frames
@@ -61,7 +65,7 @@ def _of_batch(
         runs = kernels.Runs.of(owners, owners * 0, starts, lengths)
         emissions, moments = kernels.whole_moments(gaussians, features, runs, count, squares)
         log_stay, log_leave = (
-            own[:, 0] for own in log_transitions(model, owners, runs.pdfs[:, None])
+            log_steps[:, 0] for log_steps in log_transitions(model, owners, runs.pdfs[:, None])
         )
         stays = (lengths - 1).clamp(min=0)
         log_total = sums(emissions.double(), lengths) + stays * log_stay + log_leave

@@ -11,7 +11,7 @@ import torch
 from spkver.estimation.statistics import accumulate
 from spkver.language.lexicon import SILENCE
 from spkver.language.units import BOUNDARY, STATES_PER_PHONE, Phones, Tree, in_context
-from spkver.models.hmm import Hmm
+from spkver.models.hmm_set import HmmSet
 from spkver.recognition.phrases import Phrases
 
 _FEWEST_FRAMES = 100.0  # in a tied state
@@ -28,8 +28,8 @@ class _Untied(Phones):
     def spell(self, word: str) -> list[tuple[int, ...]]:
         return [
             tuple(
-                self.triphones[own] + s
-                for own in in_context(phones)
+                self.triphones[triphone] + s
+                for triphone in in_context(phones)
                 for s in range(STATES_PER_PHONE)
             )
             for phones in self.lexicon.pronunciations(word)
@@ -37,18 +37,22 @@ class _Untied(Phones):
 
 
 def tie_states(
-    model: Hmm, units: Phones, phrases: Phrases, states: int, floor: torch.Tensor
-) -> tuple[Hmm, Phones]:
+    model: HmmSet, units: Phones, phrases: Phrases, states: int, floor: torch.Tensor
+) -> tuple[HmmSet, Phones]:
     """From monophones of one Gaussian: the trees, and a copy of its monophone for each leaf."""
     words = sorted({word for prompt in phrases.prompts for word in prompt})
     spellings = (phones for word in words for phones in units.lexicon.pronunciations(word))
-    seen = sorted({own for phones in spellings for own in in_context(phones)})
+    seen = sorted({triphone for phones in spellings for triphone in in_context(phones)})
     parents = [*units.trees[SILENCE], *(pdf for phone, _ in seen for pdf in units.trees[phone])]
-    firsts = {own: STATES_PER_PHONE * index for index, own in enumerate(seen, 1)}
+    firsts = {triphone: STATES_PER_PHONE * index for index, triphone in enumerate(seen, 1)}
     untied = _Untied(units.lexicon, units.trees, firsts)
     copies = model.of_pdfs(torch.tensor(parents, device=phrases.device))
-    own = accumulate(copies, phrases.batches(untied.network))
-    table = torch.cat([own.counts[0], own.sums[0, :, 0], own.squares[0, :, 0]], 1).cpu().numpy()
+    statistics = accumulate(copies, phrases.batches(untied.network))
+    table = (
+        torch.cat([statistics.counts[0], statistics.sums[0, :, 0], statistics.squares[0, :, 0]], 1)
+        .cpu()
+        .numpy()
+    )
 
     roots: dict[tuple[str, int], dict] = {key: {} for key in units.labels}
     for (phone, context), first in firsts.items():
@@ -83,8 +87,8 @@ def grow_trees(
     for _ in range(leaves - len(roots)):
         if splits:
             _, _, node, members, side, phones = heapq.heappop(splits)
-            yes = {context: own for context, own in members.items() if context[side] in phones}
-            no = {context: own for context, own in members.items() if context not in yes}
+            yes = {context: row for context, row in members.items() if context[side] in phones}
+            no = {context: row for context, row in members.items() if context not in yes}
             node += [side, phones, leaf(yes), leaf(no)]
     pdfs = count()
 
@@ -118,7 +122,7 @@ def _fit(table: np.ndarray, floor: np.ndarray) -> np.ndarray:
     return -table[:, 0] * np.log(np.maximum(squares - means**2, floor)).sum(1) / 2
 
 
-def _questions(model: Hmm, units: Phones) -> list[list[str]]:
+def _questions(model: HmmSet, units: Phones) -> list[list[str]]:
     """Sets of phones that sound alike, broadest first. Clustering finds them in any language."""
     from scipy.cluster.hierarchy import linkage
 

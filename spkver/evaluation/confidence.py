@@ -54,7 +54,7 @@ def interval(
 
 def compare(scores: Tensor, others: Tensor, key: Key) -> Difference:
     """A paired test: both systems meet the same resampled speakers."""
-    first, second = (Roc.of(own, key.targets).equal_error_rate() for own in (scores, others))
+    first, second = (Roc.of(system, key.targets).equal_error_rate() for system in (scores, others))
     gaps = _resampled(scores, key).equal_error_rate() - _resampled(others, key).equal_error_rate()
     gaps = gaps[gaps.isfinite()]
     rarer = min(int((gaps <= 0).sum()), int((gaps >= 0).sum()))

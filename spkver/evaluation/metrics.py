@@ -26,7 +26,7 @@ class Roc(NamedTuple):
     @classmethod
     def of_counts(cls, targets: Tensor, others: Tensor) -> "Roc":
         """From how many trials of each kind have each score, [..., scores] in rising order."""
-        rejected = (pad(own.double().cumsum(-1), (1, 0)) for own in (targets, others))
+        rejected = (pad(counts.double().cumsum(-1), (1, 0)) for counts in (targets, others))
         misses, correct = (count / count[..., -1:] for count in rejected)
         return cls(misses, 1 - correct)
 
@@ -59,7 +59,7 @@ class Roc(NamedTuple):
         after = (rising < -1e-12).sum(-1, keepdim=True).clamp(1, rising.shape[-1] - 1)
         around = torch.cat([after - 1, after], -1)
         (low, high), (fewer, more) = (
-            own.gather(-1, around).unbind(-1) for own in (rising, self.misses)
+            curve.gather(-1, around).unbind(-1) for curve in (rising, self.misses)
         )
         return fewer.lerp(more, (low / (low - high)).where(low != high, 0))
 

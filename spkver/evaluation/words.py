@@ -46,7 +46,7 @@ def _edits(said: Sentence, heard: Sentence) -> tuple[int, int, int]:
         for j, other in enumerate(heard):
             match = _plus(above[j], 4, 1, 0, 0) if word != other else above[j]
             steps = match, _plus(row[j], 3, 0, 1, 0), _plus(above[j + 1], 3, 0, 0, 1)
-            row.append(min(steps, key=lambda own: own[0]))
+            row.append(min(steps, key=lambda step: step[0]))
     return row[-1][1:]
 
 
@@ -71,8 +71,8 @@ class Verdicts(NamedTuple):
         accepted: Sequence[bool],
     ) -> "Verdicts":
         kinds = Counter(
-            (tuple(said) == tuple(heard), own) if len(said) == len(heard) else None
-            for said, heard, own in zip(references, hypotheses, accepted, strict=True)
+            (tuple(said) == tuple(heard), trusted) if len(said) == len(heard) else None
+            for said, heard, trusted in zip(references, hypotheses, accepted, strict=True)
         )
         order = ((True, True), (False, True), (False, False), (True, False), None)
         return cls(*(100 * kinds[kind] / len(references) for kind in order))

@@ -7,9 +7,9 @@ from torch import Tensor, nn
 
 from spkver.frontend.features import Features
 from spkver.frontend.mfcc import Mfcc
-from spkver.frontend.networks import Network
+from spkver.frontend.networks import External
 from spkver.frontend.padding import Padded, padded, row_means, stretched
-from spkver.storage import storable
+from spkver.serialization import storable
 
 
 class Derived(nn.Module):
@@ -37,7 +37,7 @@ class Neural(Derived):
     """
 
     def __init__(
-        self, mfcc: Mfcc, network: Network | None, projections: list[nn.Module], beside: bool
+        self, mfcc: Mfcc, network: External | None, projections: list[nn.Module], beside: bool
     ) -> None:
         super().__init__()
         self.mfcc, self.network, self.beside = mfcc, network, beside
@@ -53,13 +53,13 @@ class Neural(Derived):
         return [self.mfcc, self.network] if self.network else [self.mfcc]
 
     def combine(self, parts: Sequence[Padded]) -> Padded:
-        (mfccs, lengths), (features, own) = parts[0], parts[-1]
+        (mfccs, lengths), (features, network_lengths) = parts[0], parts[-1]
         if self.network:
             if self.mfcc.settings.cmn:
-                features = features - row_means(features, own)
+                features = features - row_means(features, network_lengths)
             features, lengths = (
-                stretched(features, own, lengths, mfccs.shape[1]),
-                lengths * (own > 0),
+                stretched(features, network_lengths, lengths, mfccs.shape[1]),
+                lengths * (network_lengths > 0),
             )
         for projection in self.steps:
             features = projection(features, lengths)
@@ -73,7 +73,7 @@ class Pooled(Derived):
     An embedding is its own mean. Its deviation is zero in every phrase, and so changes no score.
     """
 
-    def __init__(self, network: Network) -> None:
+    def __init__(self, network: External) -> None:
         super().__init__()
         self.network, self.sample_rate = network, network.sample_rate
         self.shift, self.pause_ms = network.sample_rate, network.pause_ms  # the shift is nominal

@@ -26,7 +26,7 @@ class Encoder(nn.Module):
         self.description = model.config.to_json_string() + inputs.to_json_string()
 
     def forward(self, waveforms: Tensor, lengths: Tensor) -> Padded:
-        return padded([self.encode(own) for own in unpadded(waveforms, lengths)])
+        return padded([self.encode(waveform) for waveform in unpadded(waveforms, lengths)])
 
     def encode(self, waveform: Tensor) -> Tensor:
         """[samples] to [frames, dim]."""
@@ -92,7 +92,9 @@ def load_encoder(name: str, layer: int | None) -> Encoder:
     with _transformers(name) as library:
         config = library.AutoConfig.from_pretrained(name, trust_remote_code=False)
         whisper = config.model_type == "whisper"
-        if layer is None and not any("XVector" in own for own in config.architectures or ()):
+        if layer is None and not any(
+            "XVector" in architecture for architecture in config.architectures or ()
+        ):
             raise InputError(f"{name} is no x-vector model; embedding.layer=N pools a layer of it")
         if layer is not None and config.model_type not in _FAMILIES:
             raise InputError(f"{name} is a {config.model_type}, not one of {', '.join(_FAMILIES)}")
@@ -102,7 +104,7 @@ def load_encoder(name: str, layer: int | None) -> Encoder:
         kind = library.AutoModelForAudioXVector if layer is None else library.AutoModel
         model, report = kind.from_pretrained(name, dtype=torch.float32, output_loading_info=True)
         model.base_model.masked_spec_embed = None  # for training only, and not in every file
-        if missing := sorted(own for own in report["missing_keys"] if "masked_spec" not in own):
+        if missing := sorted(key for key in report["missing_keys"] if "masked_spec" not in key):
             raise InputError(f"{name}: its weights lack {missing[0]}")
 
         if not Path(name).is_dir() or any(Path(name).glob("*processor_config.json")):

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from spkver import storage
+from spkver import serialization
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class Features:
         """A file's name is a hash of what it was made from."""
         used, index = np.unique(self.places[:, 0], return_inverse=True)
         shards = [getattr(self.shards[i], "stem", self.shards[i]) for i in used]
-        return storage.digest(
+        return serialization.digest(
             shards, torch.from_numpy(np.c_[index, self.places[:, 1:]]), self.columns
         )
 
@@ -62,4 +62,6 @@ class Features:
 
     def _opened(self, index: int) -> Tensor:
         shard = self.shards[index]
-        return storage.load(shard, check=False)["frames"] if isinstance(shard, Path) else shard
+        return (
+            serialization.load(shard, check=False)["frames"] if isinstance(shard, Path) else shard
+        )

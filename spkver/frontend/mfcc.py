@@ -11,9 +11,9 @@ from torchaudio.functional import create_dct, lfilter
 
 from spkver.errors import InputError
 from spkver.frontend.padding import masked, row_means
+from spkver.serialization import storable
 from spkver.settings import FrontendSettings
 from spkver.settings.frontend import TdnnSettings
-from spkver.storage import storable
 
 _FULL_SCALE = 32768.0  # energies are those of 16-bit samples, and floored at 1
 _MELS_PER_FILTER = 70

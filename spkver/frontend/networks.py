@@ -1,33 +1,37 @@
 """Networks from outside the project, as front-ends that can be stored and cached."""
 
-import hashlib
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache
 from inspect import signature
 from pathlib import Path
-from pkgutil import resolve_name
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
-from spkver.cache import stamp
+from spkver.cache import stamps_of_files
 from spkver.errors import InputError
 from spkver.frontend.encoders import load_encoder
 from spkver.frontend.extraction import resampled
 from spkver.frontend.padding import Padded, masked
-from spkver.storage import digest, storable
+from spkver.serialization import digest, storable
+from spkver.settings.presets import imported
 
 
-class Network(nn.Module):
+class NetworkSource(NamedTuple):
+    """As the `frontend` or `embedding` settings of the same names."""
+
+    module: str | None
+    options: dict | None
+    pretrained: str | None
+    layer: int | None
+
+
+class External(nn.Module):
     """Feeds a module at its own `sample_rate`, if it has one, and checks what it returns.
 
     An embedding [batch, dim] counts as one frame. The module never meets a silent row.
     """
-
-    source: str  # what its output depends on beyond what is stored
 
     def __init__(
         self, name: str, module: nn.Module, sample_rate: int, pause_ms: float | None
@@ -38,9 +42,9 @@ class Network(nn.Module):
 
     def forward(self, waveforms: Tensor, lengths: Tensor) -> Padded:
         rate: Any = getattr(self.module, "sample_rate", self.sample_rate)
-        heard, rows = lengths > 0, len(lengths)
-        if heard.any():
-            waveforms, lengths = masked(waveforms, lengths)[heard], lengths[heard]
+        spoken, rows = lengths > 0, len(lengths)
+        if spoken.any():
+            waveforms, lengths = masked(waveforms, lengths)[spoken], lengths[spoken]
         else:  # only to learn the size of a frame
             lengths = lengths.new_tensor([self.sample_rate])
             waveforms = torch.arange(self.sample_rate, device=waveforms.device).sin()[None]
@@ -48,8 +52,8 @@ class Network(nn.Module):
         output = self.module(masked(waveforms, lengths), lengths)
         features, lengths = self._checked(output, len(lengths))
         return (
-            features.new_zeros(rows, *features.shape[1:]).index_put((heard,), features),
-            lengths.new_zeros(rows).index_put((heard,), lengths),
+            features.new_zeros(rows, *features.shape[1:]).index_put((spoken,), features),
+            lengths.new_zeros(rows).index_put((spoken,), lengths),
         )
 
     def _checked(self, output: Any, rows: int) -> Padded:
@@ -68,7 +72,7 @@ class Network(nn.Module):
 
 
 @storable
-class Imported(Network):
+class Imported(External):
     """Any `nn.Module` class, by its import path. Its weights are stored, and its code is not."""
 
     def __init__(
@@ -86,9 +90,7 @@ class Imported(Network):
             raise InputError(f"the options of {name}: {error}") from None
         with repeatable():
             super().__init__(name, kind(**options), sample_rate, pause_ms)
-        texts = (own for own in options.values() if isinstance(own, str))
-        files = [stamp(own) for own in texts if Path(own).is_file()]
-        self.options, self.source = options, digest(_code(kind), files, _loose_weights(self.module))
+        self.options, self.files = options, stamps_of_files(options)
         if weights is not None:
             try:
                 self.module.load_state_dict(weights)
@@ -99,9 +101,14 @@ class Imported(Network):
     def weights(self) -> dict[str, Tensor]:
         return dict(self.module.state_dict())
 
+    @property
+    def fingerprint(self) -> object:
+        module = type(self.module), self.options, self.files, _loose_weights(self.module)
+        return module, self.weights, self.sample_rate, self.pause_ms
+
 
 @storable
-class Pretrained(Network):
+class Pretrained(External):
     """An encoder up to a `layer`, or with none an x-vector model. Stored by name and checksum."""
 
     def __init__(
@@ -117,14 +124,13 @@ class Pretrained(Network):
             encoder = load_encoder(name, layer)
         super().__init__(name, encoder, sample_rate, pause_ms)
         self.layer, self.checksum = layer, digest(dict(encoder.state_dict()))
-        self.source = encoder.description
         if checksum not in (None, self.checksum):
             raise InputError(f"{name}: its weights have changed since the model was trained")
 
-
-def version(frontend: nn.Module) -> str:
-    """What changes whenever a front-end's settings, weights or outside code do."""
-    return digest(frontend, [own.source for own in frontend.modules() if isinstance(own, Network)])
+    @property
+    def fingerprint(self) -> object:
+        encoder = type(self.module), self.module.description, self.checksum, self.layer
+        return encoder, self.sample_rate, self.pause_ms
 
 
 @contextmanager
@@ -144,10 +150,7 @@ def _is_padded(output: Any, rows: int) -> bool:
 
 
 def _module_class(name: str) -> type:
-    try:
-        kind = resolve_name(name)
-    except (ImportError, AttributeError, ValueError, SyntaxError) as error:
-        raise InputError(f"cannot import {name}: {error}") from None
+    kind = imported(name)
     if not (isinstance(kind, type) and issubclass(kind, nn.Module)):
         raise InputError(f"{name} is not a subclass of torch.nn.Module")
     return kind
@@ -155,16 +158,7 @@ def _module_class(name: str) -> type:
 
 def _loose_weights(module: nn.Module) -> list[Tensor]:
     """The tensors that a `state_dict` may leave out: plain attributes, and buffers."""
-    attributes = [own for part in module.modules() for own in vars(part).values()]
-    return [own for own in (*attributes, *module.buffers()) if isinstance(own, Tensor)]
-
-
-@cache  # the code that runs is the code as it was imported
-def _code(kind: type) -> str:
-    """A hash of the Python files beside the class's own, and of its whole package."""
-    file = getattr(sys.modules[kind.__module__], "__file__", None)
-    if not file:
-        raise InputError(f"{kind.__name__} must be defined in a file, to tell when it changes")
-    folders = getattr(sys.modules[kind.__module__.partition(".")[0]], "__path__", ())
-    paths = {*Path(file).parent.glob("*.py"), *(p for f in folders for p in Path(f).rglob("*.py"))}
-    return hashlib.sha256(b"".join(path.read_bytes() for path in sorted(paths))).hexdigest()
+    attributes = [attribute for part in module.modules() for attribute in vars(part).values()]
+    return [
+        attribute for attribute in (*attributes, *module.buffers()) if isinstance(attribute, Tensor)
+    ]

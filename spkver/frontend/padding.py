@@ -18,7 +18,7 @@ def padded(rows: Sequence[Tensor]) -> Padded:
 
 
 def unpadded(values: Tensor, lengths: Tensor) -> list[Tensor]:
-    return [own[:length] for own, length in zip(values, lengths.tolist(), strict=True)]
+    return [row[:length] for row, length in zip(values, lengths.tolist(), strict=True)]
 
 
 def masked(values: Tensor, lengths: Tensor) -> Tensor:

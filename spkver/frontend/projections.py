@@ -3,7 +3,7 @@
 from torch import Tensor, nn
 
 from spkver.frontend.padding import masked
-from spkver.storage import storable
+from spkver.serialization import storable
 
 _CONTEXTS = ((5, 1), (3, 2), (3, 3))  # each layer's taps and their spacing: 15 frames in all
 

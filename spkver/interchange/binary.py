@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from math import prod
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 import numpy as np
 
@@ -24,9 +24,18 @@ def opened(path: Path | str, offset: int = 0) -> Iterator[BinaryIO]:
         raise InputError(f"{path}{f' at byte {offset}' if offset else ''}: {cause}") from None
 
 
+class Bounded(NamedTuple):
+    """A file that refuses a read past its end, before it has allocated anything."""
+
+    file: BinaryIO
+
+    def read(self, size: int) -> bytes:
+        if not 0 <= size <= os.fstat(self.file.fileno()).st_size - self.file.tell():
+            raise ValueError("truncated or damaged; it holds less than its header says")
+        return self.file.read(size)
+
+
 def take(file: BinaryIO, dtype: str, *shape: int) -> np.ndarray:
-    """The next array. Nothing is allocated for a shape that the file cannot hold."""
-    size = prod(shape) * np.dtype(dtype).itemsize
-    if min(shape) < 0 or size > os.fstat(file.fileno()).st_size - file.tell():
-        raise ValueError("truncated or damaged; it holds less than its header says")
-    return np.frombuffer(file.read(size), dtype).reshape(shape)
+    """The next array."""
+    size = prod(shape) * np.dtype(dtype).itemsize if min(shape) >= 0 else -1
+    return np.frombuffer(Bounded(file).read(size), dtype).reshape(shape)

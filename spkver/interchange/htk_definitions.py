@@ -35,7 +35,9 @@ def read_definitions(paths: Sequence[Path]) -> tuple[dict[str, Definition], str]
     parser = _Parser()
     for path in paths:
         parser.read(path)
-    return {name: own for (sign, name), own in parser.macros.items() if sign == "~H"}, parser.kind
+    return {
+        name: definition for (sign, name), definition in parser.macros.items() if sign == "~H"
+    }, parser.kind
 
 
 class _Parser:
@@ -53,7 +55,7 @@ class _Parser:
 
     def read(self, path: Path) -> None:
         self.line = Line(path, 1, "", "")
-        lines = [(own, _TOKEN.findall(own.text)) for own in read_lines(path)]
+        lines = [(line, _TOKEN.findall(line.text)) for line in read_lines(path)]
         self.tokens = [(line, token) for line, tokens in lines for token in tokens][::-1]
         while self.tokens:
             if self._accept("~O"):

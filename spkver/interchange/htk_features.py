@@ -27,7 +27,7 @@ class HtkFeatures(NamedTuple):
 
     def as_kind(self, kind: str) -> np.ndarray:
         """The frames for a model that may also want no mean (_Z) and no absolute energy (_N)."""
-        have, wanted = (set(own.split("_")) - {"C", "K"} for own in (self.kind, kind))
+        have, wanted = (set(qualified.split("_")) - {"C", "K"} for qualified in (self.kind, kind))
         if not have <= wanted <= have | {"Z", "N"}:
             raise InputError(f"{self.kind} features cannot be turned into {kind}")
         frames = self.frames.copy()

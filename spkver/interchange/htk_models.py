@@ -2,20 +2,23 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import torch
 
+from spkver.cache import stamps_of_files
 from spkver.errors import InputError
+from spkver.estimation.statistics import accumulate
 from spkver.interchange.htk_definitions import Definition, State, read_definitions
 from spkver.language.lexicon import SILENCE, Lexicon
 from spkver.language.units import BOUNDARY, Units, in_context
-from spkver.models.background import Background
-from spkver.models.hmm import Hmm
-from spkver.storage import storable
+from spkver.models.background import Background, Iteration
+from spkver.models.hmm_set import HmmSet
+from spkver.serialization import storable
+from spkver.systems import Speech
 from spkver.tables import read_table
 
 _SHORT_PAUSE = "sp"
@@ -36,8 +39,10 @@ class HtkUnits(Units):
 
     def spell(self, word: str) -> list[tuple[int, ...]]:
         return [
-            tuple(pdf for phone, context in in_context(own) for pdf in self._hmm(phone, *context))
-            for own in self.lexicon.pronunciations(word)
+            tuple(
+                pdf for phone, context in in_context(phones) for pdf in self._hmm(phone, *context)
+            )
+            for phones in self.lexicon.pronunciations(word)
         ]
 
     def _hmm(self, phone: str, left: str, right: str) -> list[int]:
@@ -62,6 +67,38 @@ class _Pdf(NamedTuple):
     stay: float
 
 
+@dataclass(frozen=True)
+class HtkModels:
+    """A system's trainer that trains nothing: it reads HTK's `files`."""
+
+    # A stored model holds the HMMs themselves.
+    files: Sequence[str] | str = field(default=(), compare=False)
+    tiedlist: str | None = field(default=None, compare=False)
+
+    def train(self, speech: Speech) -> Background:
+        """The background speech only tells how often each state is used."""
+        paths = [*map(Path, [self.files] if isinstance(self.files, str) else self.files)]
+        if not paths:
+            raise InputError("system.trainer.files names none of HTK's files")
+        tiedlist = Path(self.tiedlist) if self.tiedlist else None
+        (model, units, _), kind = read_htk_model(paths, speech.lexicon, tiedlist)
+        phrases = speech.phrases
+        if (dim := phrases.features.dim) != model.dim:
+            cause = f"its {kind} has {model.dim} dimensions, and the features {dim}"
+            raise InputError(f"{paths[-1]}: {cause}; try frontend=htk, or corpus.features")
+        model = model.to(phrases.device)
+        statistics = accumulate(model, phrases.batches(units.network), squares=False)
+        if not statistics.phrases:
+            raise InputError("every background utterance is silent or too short for its prompt")
+        failed = len(phrases) - int(statistics.phrases)
+        history = [Iteration(model.means.shape[2], statistics.log_likelihood_per_frame, failed)]
+        return Background(model.replace(occupancy=statistics.counts.sum(2)), units, history)
+
+    @property
+    def fingerprint(self) -> object:
+        return stamps_of_files([self.files, self.tiedlist])
+
+
 def read_htk_model(
     paths: Sequence[Path], lexicon: Lexicon, tiedlist: Path | None = None
 ) -> HtkModel:
@@ -76,8 +113,8 @@ def read_htk_model(
     for name, (states, transitions) in definitions.items():
         phone, stays = re.sub(r"^.*-|\+.*$", "", name), transitions.diagonal()[1:].tolist()
         if phone != _SHORT_PAUSE and (phone != SILENCE or name == SILENCE):
-            own = (_Pdf(phone, i, state, stays[i]) for i, state in enumerate(states))
-            hmms[name] = [pdfs.setdefault(pdf, len(pdfs)) for pdf in own]
+            of_hmm = (_Pdf(phone, i, state, stays[i]) for i, state in enumerate(states))
+            hmms[name] = [pdfs.setdefault(pdf, len(pdfs)) for pdf in of_hmm]
     units = HtkUnits(lexicon, hmms, [(pdf.phone, pdf.place) for pdf in pdfs])
     return HtkModel(Background(_model(list(pdfs)), units, []), kind)
 
@@ -85,20 +122,20 @@ def read_htk_model(
 def _logical(tiedlist: Path, physical: dict[str, Definition]) -> dict[str, Definition]:
     logical = {}
     for name, line in read_table(tiedlist).items():
-        if (own := line.rest or name) not in physical:
-            raise line.error(f"the model files have no HMM {own}")
-        logical[name] = physical[own]
+        if (physical_name := line.rest or name) not in physical:
+            raise line.error(f"the model files have no HMM {physical_name}")
+        logical[name] = physical[physical_name]
     return logical
 
 
-def _model(pdfs: list[_Pdf]) -> Hmm:
+def _model(pdfs: list[_Pdf]) -> HmmSet:
     states = [pdf.state for pdf in pdfs]
-    shape = (1, len(states), max(len(own.weights) for own in states), states[0].means.shape[1])
+    shape = (1, len(states), max(len(state.weights) for state in states), states[0].means.shape[1])
     weights, means, variances = np.zeros(shape[:3]), np.zeros(shape), np.ones(shape)
-    for index, own in enumerate(states):
-        used = 0, index, slice(len(own.weights))
-        weights[used], means[used], variances[used] = own.weights, own.means, own.variances
+    for index, state in enumerate(states):
+        used = 0, index, slice(len(state.weights))
+        weights[used], means[used], variances[used] = state.weights, state.means, state.variances
     log_stay = torch.tensor([[pdf.stay for pdf in pdfs]]).clamp(_RAREST, 1 - _RAREST).log()
     occupancy = torch.ones_like(log_stay)  # HTK does not store it
     log_weights = torch.tensor(weights).log()
-    return Hmm(log_weights, torch.tensor(means), torch.tensor(variances), log_stay, occupancy)
+    return HmmSet(log_weights, torch.tensor(means), torch.tensor(variances), log_stay, occupancy)

@@ -1,6 +1,5 @@
 """Kaldi's archives of matrices. A name is only ever a file: there are no pipes."""
 
-import struct
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import BinaryIO
@@ -8,10 +7,10 @@ from typing import BinaryIO
 import numpy as np
 
 from spkver.files import replacing, write_text
-from spkver.interchange.binary import opened, take
+from spkver.interchange.binary import Bounded, opened
 
 _BINARY = b"\0B"
-_QUARTILE_CODES = (0, 64, 192, 255)  # the bytes that stand for a column's 0th, 25th, 75th and 100th
+_TWO_BYTES = 3  # as Kaldi's --compression-method
 
 
 def read_archive(path: Path) -> Iterator[tuple[str, np.ndarray]]:
@@ -28,25 +27,19 @@ def is_matrix(head: bytes) -> bool:
 def read_matrix(file: BinaryIO) -> np.ndarray:
     """The next matrix, in any of Kaldi's forms."""
     start = file.tell()
-    if file.read(2) != _BINARY:
-        file.seek(start)
-        return _from_text(file)
-    form = _token(file)
-    if form in ("FM", "DM"):
-        _, rows, _, columns = take(file, "i1,<i4,i1,<i4", 1).item()
-        return take(file, "<f4" if form == "FM" else "<f8", rows, columns).copy()
-    if form not in ("CM", "CM2", "CM3"):
+    binary = file.read(2) == _BINARY
+    form = _token(file) if binary else "text"
+    if form not in ("text", "FM", "DM", "CM", "CM2", "CM3"):
         raise ValueError("expected a Kaldi matrix of features")
-    low, span, rows, columns = take(file, "<f4,<f4,<i4,<i4", 1).item()
+    file.seek(start)
+    if not binary:
+        return _from_text(file)
+    from kaldiio.matio import read_matrix_or_vector  # its other readers unpickle, and run pipes
 
-    def scaled(dtype: str, *shape: int) -> np.ndarray:
-        return low + span / np.iinfo(dtype).max * take(file, dtype, *shape).astype(np.float32)
-
-    if form != "CM":
-        return scaled("<u2" if form == "CM2" else "u1", rows, columns)
-    quartiles, codes = scaled("<u2", columns, 4), take(file, "u1", columns, rows)
-    values = [np.interp(c, _QUARTILE_CODES, q) for c, q in zip(codes, quartiles, strict=True)]
-    return np.array(values, np.float32).reshape(columns, rows).T
+    try:
+        return read_matrix_or_vector(Bounded(file)).copy()
+    except AssertionError:
+        raise ValueError("damaged; expected the size of a matrix") from None
 
 
 def write_archive(
@@ -60,24 +53,21 @@ def write_archive(
                 raise ValueError(f"'{name}' is empty or holds a space, as no name in Kaldi may")
             file.write(f"{name} ".encode())
             lines.append(f"{name} {path.absolute()}:{file.tell()}\n")
-            file.write(_encoded(matrix if matrix.size else np.empty((0, 0)), form))
+            _write_matrix(file, matrix if matrix.size else np.empty((0, 0)), form)
     write_text(path.with_suffix(".scp"), "".join(lines))
     return path.with_suffix(".scp")
 
 
-def _encoded(matrix: np.ndarray, form: str) -> bytes:
-    if form == "text":
+def _write_matrix(file: BinaryIO, matrix: np.ndarray, form: str) -> None:
+    if form == "text":  # kaldiio would write too few digits to read back, or too many
         rows = "".join(f"\n  {' '.join(map(str, row))}" for row in matrix)
-        return f" [{rows} ]\n".encode()
-    if form == "compressed" and matrix.size:
-        low, span = matrix.min(), np.ptp(matrix) or 1
-        codes = np.rint((matrix - low) / span * 65535).astype("<u2")
-        return _BINARY + b"CM2 " + struct.pack("<ffii", low, span, *matrix.shape) + codes.tobytes()
-    token, dtype = {"float": (b"FM ", "<f4"), "double": (b"DM ", "<f8")}[
-        "float" if form == "compressed" else form
-    ]
-    shape = struct.pack("<bibi", 4, matrix.shape[0], 4, matrix.shape[1])
-    return _BINARY + token + shape + matrix.astype(dtype).tobytes()
+        file.write(f" [{rows} ]\n".encode())
+        return
+    from kaldiio.matio import write_array
+
+    dtype = {"float": np.float32, "compressed": np.float32, "double": np.float64}[form]
+    method = _TWO_BYTES if form == "compressed" and matrix.size else None
+    write_array(file, matrix.astype(dtype), compression_method=method)
 
 
 def _token(file: BinaryIO) -> str:

@@ -8,7 +8,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
-from importlib import import_module
 
 import torch
 from torch import Tensor
@@ -67,7 +66,11 @@ def backend(device: torch.device, dtype: torch.dtype = torch.float32, work: int 
 def _tuned_backend(device: torch.device) -> Backend:
     if device.type == "cuda":
         return Vetted(device)
-    return import_module("spkver.kernels.cpu") if device.type == "cpu" else reference
+    if device.type != "cpu":
+        return reference
+    from spkver.kernels import cpu
+
+    return cpu
 
 
 @contextmanager
@@ -180,11 +183,14 @@ def forward(trellis: Trellis, best: bool = False) -> Tensor:
     return log_best + (along - along.detach())
 
 
-def forward_backward(trellis: Trellis) -> Posteriors:
-    """How often each cell and each self-loop is used, over all paths."""
+def forward_backward(trellis: Trellis, arcs: Tensor | None = None) -> Posteriors:
+    """How often each cell and each self-loop is used, over all paths.
+
+    Given zeros [batch, states, arcs], it also counts each outgoing arc there, with no gradient.
+    """
     if _tracked(*_scores(trellis)):
         return gradients.forward_backward(_for_trellis(trellis), trellis)
-    return _for_trellis(trellis).forward_backward(trellis)
+    return _for_trellis(trellis).forward_backward(trellis, arcs)
 
 
 @torch.no_grad()
@@ -194,7 +200,7 @@ def viterbi(trellis: Trellis, beam: float = 0.0) -> Alignment:
 
 
 def _tracked(*tensors: Tensor) -> bool:
-    return torch.is_grad_enabled() and any(own.requires_grad for own in tensors)
+    return torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors)
 
 
 def _scores(trellis: Trellis) -> tuple[Tensor, ...]:

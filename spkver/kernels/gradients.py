@@ -71,19 +71,52 @@ def expectations(
     speakers, pdfs, mixtures, values = table.shape
     total, cells = features.new_zeros(len(features), values), weights.nonzero()[:, 0]
     for part in slices(len(cells), 4 * mixtures + values, budget(features.device)):
-        own = runs.singles(cells[part])
-        shares = backend.log_densities(gaussians, features, own).softmax(1)
+        singles = runs.singles(cells[part])
+        shares = backend.log_densities(gaussians, features, singles).softmax(1)
         shares = shares * weights[cells[part], None]
-        first = (own.speakers % speakers * pdfs + own.pdfs) * mixtures
+        first = (singles.speakers % speakers * pdfs + singles.pdfs) * mixtures
         rows = first[:, None] + torch.arange(mixtures, device=first.device)
         averages = embedding_bag(rows, table.flatten(0, 2), mode="sum", per_sample_weights=shares)
-        total.index_add_(0, own.frames, averages)
+        total.index_add_(0, singles.frames, averages)
     return total
 
 
-class _LogLikelihoods(Function):
-    """With the incoming gradient for occupancies, the moments are the parameters' gradient."""
+def of_frames(
+    backend: Backend,
+    gaussians: Gaussians,
+    features: Tensor,
+    runs: Runs,
+    emissions: Tensor,
+    weights: Tensor,
+) -> Tensor:
+    """The gradient [frames, dim] of the sum of `emissions` [cells] by their `weights`."""
+    means, precisions = gaussians.means, gaussians.scales.square()
+    table = torch.cat([means * precisions, precisions.expand_as(means)], 3)
+    weights = weights.where(emissions.isfinite(), 0)
+    pulls, stiffness = expectations(backend, gaussians, features, runs, weights, table).chunk(2, 1)
+    return pulls - features * stiffness
 
+
+def of_gaussians(
+    backend: Backend,
+    gaussians: Gaussians,
+    features: Tensor,
+    runs: Runs,
+    emissions: Tensor,
+    weights: Tensor,
+) -> list[Tensor]:
+    """That sum's gradient in each part of the Gaussians: moments, with weights for occupancies."""
+    (means, scales, _), weights = gaussians, weights.where(emissions.isfinite(), 0)
+    counts, sums, squares = backend.moments(
+        gaussians, features, runs, emissions, weights, len(means), True
+    )
+    distances = sums - counts[..., None] * means
+    scatter = squares - means * (sums + distances)
+    slopes = (scales.square() * distances, -scales * scatter, counts)
+    return [slope.sum_to_size(p.shape).to(p) for slope, p in zip(slopes, gaussians, strict=True)]
+
+
+class _LogLikelihoods(Function):
     @staticmethod
     def forward(ctx: Any, backend: Backend, runs: Runs, features: Tensor, *parts: Tensor) -> Tensor:
         emissions = backend.log_likelihoods(Gaussians(*parts), features, runs)
@@ -95,22 +128,10 @@ class _LogLikelihoods(Function):
     @once_differentiable
     def backward(ctx: Any, weights: Tensor) -> tuple:
         emissions, features, *parts = ctx.saved_tensors
-        means, scales, _ = gaussians = Gaussians(*parts)
-        precisions, weights = scales.square(), weights.where(emissions.isfinite(), 0)
-        of_features, of_parts = None, [None] * len(parts)
-        if ctx.needs_input_grad[2]:
-            table = torch.cat([means * precisions, precisions.expand_as(means)], 3)
-            averages = expectations(ctx.backend, gaussians, features, ctx.runs, weights, table)
-            pulls, stiffness = averages.chunk(2, 1)
-            of_features = pulls - features * stiffness
-        if any(ctx.needs_input_grad[3:]):
-            counts, sums, squares = ctx.backend.moments(
-                gaussians, features, ctx.runs, emissions, weights, len(means), True
-            )
-            distances = sums - counts[..., None] * means
-            scatter = squares - means * (sums + distances)
-            slopes = (precisions * distances, -scales * scatter, counts)
-            of_parts = [a.sum_to_size(b.shape) for a, b in zip(slopes, parts, strict=True)]
+        operands = Gaussians(*parts), features, ctx.runs, emissions, weights
+        of_features = of_frames(ctx.backend, *operands) if ctx.needs_input_grad[2] else None
+        wanted = any(ctx.needs_input_grad[3:])
+        of_parts = of_gaussians(ctx.backend, *operands) if wanted else [None] * len(parts)
         return None, None, of_features, *of_parts
 
 
@@ -130,19 +151,19 @@ class _Moments(Function):
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, *slopes: Tensor) -> tuple:
-        inputs = [own.detach().requires_grad_() for own in ctx.saved_tensors]
+        inputs = [tensor.detach().requires_grad_() for tensor in ctx.saved_tensors]
         features, occupancies, *parts = inputs
         cells, cost = occupancies.nonzero()[:, 0], 16 * parts[0][0, 0].numel()
         for part in slices(len(cells), cost, budget(features.device)):
             with torch.enable_grad():
                 runs, weights = ctx.runs.singles(cells[part]), occupancies[cells[part]]
-                own = reference.moments(
+                recomputed = reference.moments(
                     Gaussians(*parts), features, runs, weights, weights, *ctx.options
                 )
                 torch.stack(
-                    [(a * b).sum() for a, b in zip(own, slopes, strict=True)]
+                    [(a * b).sum() for a, b in zip(recomputed, slopes, strict=True)]
                 ).sum().backward()
-        return None, *(own.grad for own in inputs)
+        return None, *(tensor.grad for tensor in inputs)
 
 
 class _ForwardBackward(Function):
@@ -154,7 +175,7 @@ class _ForwardBackward(Function):
 
     @staticmethod
     def forward(ctx: Any, backend: Backend, trellis: Trellis, *scores: Tensor) -> tuple:
-        emissions, log_stay, log_leave = (own.detach() for own in scores)
+        emissions, log_stay, log_leave = (tensor.detach() for tensor in scores)
         trellis = trellis._replace(emissions=emissions, log_stay=log_stay, log_leave=log_leave)
         ctx.backend, ctx.trellis = backend, trellis
         ctx.set_materialize_grads(False)
@@ -167,16 +188,16 @@ class _ForwardBackward(Function):
         trellis, (_, *counts) = ctx.trellis, ctx.saved_tensors
         sizes = (trellis.band.stop - trellis.band.start).flatten()
         state = torch.repeat_interleave(sizes)  # of each cell
-        occupancies, stays = (torch.zeros_like(own) for own in counts)
+        occupancies, stays = (torch.zeros_like(count) for count in counts)
         if of_total is not None:
             occupancies += of_total[state // stays.shape[1]] * counts[0]
             stays += of_total[:, None] * counts[1]
 
         along = [
-            count * 0 if own is None else own * (count > 0)
-            for own, count in zip(of_counts, counts, strict=True)
+            count * 0 if slope is None else slope * (count > 0)
+            for slope, count in zip(of_counts, counts, strict=True)
         ]
-        if largest := float(torch.cat([own.flatten() for own in along]).abs().max()):
+        if largest := float(torch.cat([slope.flatten() for slope in along]).abs().max()):
             for step in (_NUDGE / largest, -_NUDGE / largest):
                 nudged = trellis._replace(
                     emissions=trellis.emissions + step * along[0],

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from spkver.errors import InputError
-from spkver.storage import storable
+from spkver.serialization import storable
 
 Backend = Any
 """A module, or an object, with the functions that `reference` has."""
@@ -72,7 +72,7 @@ class Moments(NamedTuple):
         """Empty sums for means shaped `like`."""
         shape, dim = (speakers, *like.shape[1:3]), like.shape[3]
         shapes = (shape, (*shape, dim), (*shape, dim * squares))
-        return cls(*(like.new_zeros(own, dtype=torch.float64) for own in shapes))
+        return cls(*(like.new_zeros(size, dtype=torch.float64) for size in shapes))
 
 
 class Graphs(NamedTuple):

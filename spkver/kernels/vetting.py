@@ -5,7 +5,6 @@ Triton may be installed and still not work: it needs a C compiler, and NVIDIA's 
 
 import logging
 from collections.abc import Callable
-from importlib import import_module
 from typing import Any
 
 import torch
@@ -42,7 +41,9 @@ class Vetted:
 
     @torch.no_grad()
     def _tried(self, name: str) -> Callable:
-        kernel = getattr(import_module("spkver.kernels.cuda"), name)
+        from spkver.kernels import cuda
+
+        kernel = getattr(cuda, name)
         with torch.device("cpu"):
             cases = _probes(name)
         for operands in cases:

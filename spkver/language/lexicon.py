@@ -11,8 +11,8 @@ from types import ModuleType
 
 from spkver.errors import InputError, complain, listed
 from spkver.language import english, spanish
+from spkver.serialization import storable
 from spkver.settings import LexiconSettings
-from spkver.storage import storable
 from spkver.tables import NOT_CSV, read_records
 
 SILENCE = "sil"
@@ -76,7 +76,7 @@ class Lexicon:
     def configured(self, settings: LexiconSettings) -> "Lexicon":
         keep = None if settings.alternatives else 1
         return Lexicon(
-            {word: own[:keep] for word, own in self.entries.items()},
+            {word: spellings[:keep] for word, spellings in self.entries.items()},
             settings.language or self.language,
             self.rules,
             settings.digit_by_digit,
@@ -89,7 +89,9 @@ class Lexicon:
             return self
         used = {word for prompt in prompts for word in prompt}
         used |= set(_LANGUAGES[self.language].PRONUNCIATIONS)
-        return replace(self, entries={w: own for w, own in self.entries.items() if w in used})
+        return replace(
+            self, entries={w: spellings for w, spellings in self.entries.items() if w in used}
+        )
 
     def with_packed(self, entries: dict[str, list[str]]) -> "Lexicon":
         lines = (f"\n{word}\t{','.join(entries[word])}" for word in sorted(entries))
@@ -103,12 +105,17 @@ class Lexicon:
         return bool(self._listed(word) or (self.rules and spanish.pronounce(word)))
 
     def pronunciations(self, word: str) -> list[list[str]]:
-        return [own.split() for own in self._listed(word)] or [spanish.pronounce(word)]
+        return [spelling.split() for spelling in self._listed(word)] or [spanish.pronounce(word)]
 
     @cached_property
     def phones(self) -> tuple[str, ...]:
         """Silence, and then the others in order."""
-        used = {phone for known in self.entries.values() for own in known for phone in own.split()}
+        used = {
+            phone
+            for known in self.entries.values()
+            for spelling in known
+            for phone in spelling.split()
+        }
         return (SILENCE, *sorted(used.union(spanish.PHONES if self.rules else ()) - {SILENCE}))
 
     @property
@@ -173,7 +180,7 @@ class Lexicon:
         for word in self.entries:
             if not word.isascii():
                 plain.setdefault(spanish.without_accents(word), []).append(word)
-        aliases = {key: own[0] for key, own in plain.items() if len(own) == 1}
+        aliases = {key: words[0] for key, words in plain.items() if len(words) == 1}
         return aliases | ({"oh": "zero"} if "OW" in self.entries.get("zero", ()) else {})
 
 

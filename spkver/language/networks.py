@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain
+from itertools import accumulate, chain
 from math import log
 
 import numpy as np
@@ -32,6 +32,11 @@ class Network:
     @cached_property
     def states(self) -> int:
         return sum(map(len, self.chains))
+
+    @cached_property
+    def word_starts(self) -> dict[int, str]:
+        """What each chain says, by its first state."""
+        return dict(zip(accumulate(map(len, self.chains), initial=0), self.words, strict=False))
 
     @cached_property
     @torch.inference_mode(False)  # it may outlive such a block, and meet gradients

@@ -12,7 +12,7 @@ from spkver.language.grammars import Grammar, prompt_grammar
 from spkver.language.lexicon import SILENCE, Lexicon, Prompt
 from spkver.language.networks import EDGE, Network, grammar_network
 from spkver.language.vocabulary import digits, rivals
-from spkver.storage import storable
+from spkver.serialization import storable
 
 STATES_PER_PHONE = 3
 BOUNDARY = "#"

@@ -20,7 +20,9 @@ def rivals(lexicon: Lexicon, prompt: Prompt) -> tuple[str, ...]:
     single = digits(lexicon)
     if set(prompt) <= set(single):
         return tuple(single)
-    numbers = list(dict.fromkeys([*single, *(word for own in _numbers(lexicon) for word in own)]))
+    numbers = list(
+        dict.fromkeys([*single, *(word for reading in _numbers(lexicon) for word in reading)])
+    )
     if set(prompt) <= set(numbers):
         return tuple(numbers)
     return tuple(dict.fromkeys([*lexicon.entries, *prompt]))
@@ -43,4 +45,4 @@ def _numbers(lexicon: Lexicon) -> list[Prompt]:
     """The readings of 00 to 99 that the lexicon has."""
     whole = replace(lexicon, digit_by_digit=False)
     readings = (whole.words(f"{number:02}") for number in range(100))
-    return [own for own in readings if all(word in lexicon for word in own)]
+    return [reading for reading in readings if all(word in lexicon for word in reading)]

@@ -11,7 +11,7 @@ from spkver.language.grammars import Grammar
 from spkver.language.lexicon import SILENCE
 from spkver.language.networks import EDGE, Network
 from spkver.language.units import STATES_PER_PHONE, Units
-from spkver.storage import storable
+from spkver.serialization import storable
 
 _FILLER = "filler"
 _DIGIT_STATES, _PAUSE_STATES = 10, 8
@@ -40,10 +40,10 @@ class Words(Units):
         nearest: dict[int, int] = {}
         pauses = [self._pdfs("", name) for name in (SILENCE, _FILLER)]
         pairs = [
-            (own, phones.spell(word)[0]) for word in self.vocabulary for own in self.spell(word)
+            (pdfs, phones.spell(word)[0]) for word in self.vocabulary for pdfs in self.spell(word)
         ]
-        for own, theirs in [*pairs, *((own, tuple(phones.silent)) for own in pauses)]:
-            nearest |= {pdf: theirs[i * len(theirs) // len(own)] for i, pdf in enumerate(own)}
+        for pdfs, theirs in [*pairs, *((pdfs, tuple(phones.silent)) for pdfs in pauses)]:
+            nearest |= {pdf: theirs[i * len(theirs) // len(pdfs)] for i, pdf in enumerate(pdfs)}
         return [nearest[pdf] for pdf in range(len(nearest))]
 
     def _sizes(self) -> dict[str, int]:
@@ -54,7 +54,7 @@ class Words(Units):
         if word and not self.knows(word):
             raise InputError(f"'{word}' has no model: the background speech never says it")
         return tuple(
-            pdf for own in names for pdf, (name, _) in enumerate(self.labels) if name == own
+            pdf for wanted in names for pdf, (name, _) in enumerate(self.labels) if name == wanted
         )
 
 

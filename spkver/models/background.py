@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 from spkver.language.units import Units
-from spkver.storage import storable
+from spkver.serialization import storable
 
 
 @storable
@@ -15,6 +15,6 @@ class Iteration(NamedTuple):
 
 @storable
 class Background(NamedTuple):
-    model: Any  # an `Hmm`, or None before training
+    model: Any  # an `HmmSet`, or None before training
     units: Units
     history: list[Iteration]

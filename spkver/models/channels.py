@@ -1,4 +1,4 @@
-"""The background model of the `jfa` systems."""
+"""The background model of the eigenchannel systems."""
 
 from collections.abc import Sequence
 from typing import Self
@@ -6,14 +6,14 @@ from typing import Self
 from torch import Tensor
 
 from spkver import kernels
-from spkver.models.hmm import Hmm
-from spkver.storage import storable
+from spkver.models.hmm_set import HmmSet
+from spkver.serialization import storable
 
 _IGNORED = 1e12  # the variance of a column that has no say in where a frame belongs
 
 
 @storable
-class ChannelHmm(Hmm):
+class ChannelHmm(HmmSet):
     """Its Gaussians only share out the frames. Each one's are then measured from its centre."""
 
     channels: Tensor  # [1, pdfs * mixtures, dim, rank], the directions in which a channel moves
@@ -42,13 +42,13 @@ class ChannelHmm(Hmm):
         )
 
     @classmethod
-    def guided_by(cls, guide: Hmm, columns: Sequence[int], dim: int, softness: float) -> Self:
+    def widened(cls, narrow: HmmSet, columns: Sequence[int], dim: int, softness: float) -> Self:
         """For frames of `dim` numbers, from a model of some of their `columns`. No channels yet."""
-        means = guide.means.new_zeros(*guide.log_weights.shape, dim)
+        means = narrow.means.new_zeros(*narrow.log_weights.shape, dim)
         variances = means + _IGNORED
-        means[..., columns], variances[..., columns] = guide.means, guide.variances
+        means[..., columns], variances[..., columns] = narrow.means, narrow.variances
         return cls(
-            **{**guide.state_dict(), "means": means, "variances": variances},
+            **{**narrow.state_dict(), "means": means, "variances": variances},
             channels=means.new_empty(1, 0),
             sharpness=means.new_full((1,), 1 / softness),
         )

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 
 import torch
 
-from spkver.models.hmm import Hmm
+from spkver.models.hmm_set import HmmSet
 
 _WIDTHS = (1.0, 8.0)  # times the variance of all speech
 _LOG_WEIGHTS = (-3.0, -3.0)
 
 
-def with_noises(models: Hmm, background: Hmm, silent: Sequence[int]) -> Hmm:
+def with_noises(models: HmmSet, background: HmmSet, silent: Sequence[int]) -> HmmSet:
     """With broad Gaussians in the `silent` pdfs. A word still fits its own states far better."""
     weights = background.gaussian_occupancy.flatten()
     weights, means = weights / weights.sum(), background.means[0].flatten(0, 1)

@@ -9,7 +9,7 @@ from torch.nn.functional import embedding_bag
 from spkver import kernels
 from spkver.batching import budget, slices, spans
 from spkver.models.gmm import Gmm
-from spkver.storage import storable
+from spkver.serialization import storable
 
 
 @storable

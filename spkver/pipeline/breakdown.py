@@ -16,18 +16,18 @@ def breakdowns(task: Task, scores: Tensor, targets: Tensor) -> dict[str, Any]:
     genders = {m: task.corpus.genders.get(task.speaker_of(m)) for m in task.protocol.enroll}
     by_gender, by_kind = {}, {}
     for gender in sorted(set(filter(None, genders.values()))):
-        own = torch.tensor([genders[trial.model] == gender for trial in trials])
-        if figures := _eer(scores[own], targets[own]):
-            by_gender[gender] = {"trials": int(own.sum()), **figures}
+        among = torch.tensor([genders[trial.model] == gender for trial in trials])
+        if figures := _eer(scores[among], targets[among]):
+            by_gender[gender] = {"trials": int(among.sum()), **figures}
 
     speaker, text = torch.tensor([(trial.target, task.said(trial)) for trial in trials]).T
     for who, by_speaker in (("target", speaker), ("impostor", ~speaker)):
         for what, by_text in (("right", text), ("wrong", ~text)):
-            if (own := by_speaker & by_text).any() and not text.all():
+            if (among := by_speaker & by_text).any() and not text.all():
                 by_kind[f"{who}, {what} text"] = {
-                    "trials": int(own.sum()),
-                    "text_passed": 100 * float((scores[own] > WRONG_TEXT).double().mean()),
-                    **_eer(scores[own | targets], targets[own | targets]),
+                    "trials": int(among.sum()),
+                    "text_passed": 100 * float((scores[among] > WRONG_TEXT).double().mean()),
+                    **_eer(scores[among | targets], targets[among | targets]),
                 }
     return {"by_gender": by_gender, "by_kind": by_kind}
 

@@ -42,8 +42,8 @@ def check(settings: Settings, protocols: Sequence[Path] = ()) -> Findings:
         lexicon = corpus_and_lexicon(settings.corpus, settings)[1].configured(settings.lexicon)
     if corpus is not None:
         problems += [*corpus.gaps, *_recordings(corpus)]
-        for name, own in corpus.utterances.items():
-            problems += _wording(corpus.origin(name).text, name, own.text, lexicon)
+        for name, utterance in corpus.utterances.items():
+            problems += _wording(corpus.origin(name).text, name, utterance.text, lexicon)
         for folder in folders:
             with collecting() as found:
                 found += _protocol(folder, corpus, lexicon)
@@ -53,21 +53,21 @@ def check(settings: Settings, protocols: Sequence[Path] = ()) -> Findings:
 
 
 def _protocols_in(root: Path) -> list[Path]:
-    folders = [root, *sorted(own for own in root.iterdir() if own.is_dir())]
-    return [own for own in folders if any((own / name).is_file() for name in LISTS)]
+    folders = [root, *sorted(path for path in root.iterdir() if path.is_dir())]
+    return [folder for folder in folders if any((folder / name).is_file() for name in LISTS)]
 
 
 def _recordings(corpus: Corpus) -> Iterator[str]:
     """Decodes everything: only so does a truncated file show, or a copy under another name."""
     firsts: dict[bytes, str] = {}
     formats = {}
-    for name, own in tqdm(corpus.utterances.items(), "checking", disable=None, leave=False):
+    for name, utterance in tqdm(corpus.utterances.items(), "checking", disable=None, leave=False):
         where = corpus.origin(name).audio
         try:
-            if own.source.offset is None:
-                _, values, rate = read_audio(own.source)
+            if utterance.source.offset is None:
+                _, values, rate = read_audio(utterance.source)
                 formats[name] = f"{rate} Hz audio"
-            elif (values := read_features(own.source)).size:
+            elif (values := read_features(utterance.source)).size:
                 formats[name] = f"features of {values.shape[1]} dimensions"
         except InputError as error:
             yield f"{where}: {str(error).removeprefix(f'{where}: ')}"
@@ -108,10 +108,10 @@ def _protocol(folder: Path, corpus: Corpus, lexicon: Lexicon | None) -> Iterator
     for file, model, name, cause, culprit in protocol.leaks(corpus):
         yield f"{lines(file)[model, name][0]}: {cause}: {culprit}"
     for file, models in (("enroll", protocol.enroll), ("cohort", protocol.cohort)):
-        for model, own in models.items():
-            if len(speakers := corpus.by_speaker(own)) > 1:
-                yield f"{lines(file)[model, own[0]][0]}: {model} mixes {' and '.join(speakers)}"
-    owners = {model: corpus.by_speaker(own) for model, own in protocol.enroll.items()}
+        for model, names in models.items():
+            if len(speakers := corpus.by_speaker(names)) > 1:
+                yield f"{lines(file)[model, names[0]][0]}: {model} mixes {' and '.join(speakers)}"
+    owners = {model: corpus.by_speaker(names) for model, names in protocol.enroll.items()}
     seen: Counter = Counter()
     for model, name, target, prompt in protocol.trials:
         where = lines("trials")[model, name][seen[model, name]]

@@ -3,7 +3,7 @@
 import json
 import platform
 from collections.abc import Collection
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
@@ -11,17 +11,19 @@ from time import perf_counter
 from typing import Any
 
 import spkver
+from spkver.cache import cached
 from spkver.errors import InputError
 from spkver.evaluation.confidence import Key, interval
 from spkver.evaluation.metrics import Roc, summary
 from spkver.files import FAILURE, RUN_FILES, discard_aside, set_aside, write_bytes, write_json
+from spkver.journal import seconds_so_far
 from spkver.pipeline.breakdown import breakdowns
+from spkver.pipeline.effects import ignored_settings
 from spkver.pipeline.experiment import Experiment
 from spkver.pipeline.task import Task
 from spkver.pipeline.workspace import workspace
 from spkver.scoring.trials import REJECTED, WRONG_TEXT
-from spkver.settings import FUSED, CacheSettings, Settings
-from spkver.settings.effects import ignored_settings
+from spkver.settings import Settings
 
 
 def evaluate(
@@ -36,23 +38,18 @@ def evaluate(
     set_aside(out / name for name in RUN_FILES)
     task = Task.read(settings)
     ignored = ignored_settings(settings, "evaluate", given, swept, task.protocol.prompted)
-    settings = settings if settings.system in FUSED else settings.members()[0]
-    listeners = [settings.listener()] if settings.text.checked(task.protocol.prompted) else []
     with workspace(settings, task) as space:
         out.mkdir(parents=True, exist_ok=True)
-        networks = space.network_versions(*settings.members(), *listeners)
-        inputs = (space, replace(settings, out="", cache=CacheSettings()), networks)
-        figures, files = space.cache.fetch(
-            "results", inputs, lambda: _outcome(Experiment(space, settings))
-        )
+        experiment = Experiment(space, settings)
+        (figures, files), seconds = _outcome(experiment), seconds_so_far()
     for name, content in files.items():
         write_bytes(out / name, content)
-    seconds = {**space.cache.seconds, "total": perf_counter() - start}
+    seconds["total"] = perf_counter() - start
     results = {
         **json.loads(figures),
-        "seconds": {stage: round(own, 3) for stage, own in seconds.items()},
-        "device": str(space.cache.device),
-        "config": asdict(settings),
+        "seconds": {stage: round(spent, 3) for stage, spent in seconds.items()},
+        "device": str(space.device),
+        "config": asdict(experiment.settings),
         "ignored_settings": ignored,
         "versions": versions(),
     }
@@ -62,6 +59,7 @@ def evaluate(
     return results
 
 
+@cached("results")
 def _outcome(experiment: Experiment) -> tuple[str, dict[str, bytes]]:
     """The figures as JSON, and the other files by name."""
     from spkver.evaluation.plots import det_picture, roc_picture  # slow, and seldom needed twice
@@ -85,9 +83,9 @@ def _outcome(experiment: Experiment) -> tuple[str, dict[str, bytes]]:
     figures = {
         **summary(scores, key.targets),
         "eer_interval": interval(scores, key),
-        "trials": {name: int(own.sum()) for name, own in kinds.items()},
+        "trials": {name: int(among.sum()) for name, among in kinds.items()},
         "rejected_trials": {
-            name: int((scores[own] == REJECTED).sum()) for name, own in kinds.items()
+            name: int((scores[among] == REJECTED).sum()) for name, among in kinds.items()
         },
         **breakdowns(task, scores, key.targets),
         **report,
@@ -103,7 +101,7 @@ def _outcome(experiment: Experiment) -> tuple[str, dict[str, bytes]]:
             f"{t[0]} {t[1]} {score:.6f} {t.prompt}".rstrip() + "\n" for t, score, _, _ in rows
         ).encode(),
         "key.txt": "".join(
-            f"{t[0]} {t[1]} {labels[own]} {a} {b}\n" for t, _, (a, b), own in rows
+            f"{t[0]} {t[1]} {labels[target]} {a} {b}\n" for t, _, (a, b), target in rows
         ).encode(),
         "det.png": det_picture(curves),
         "roc.png": roc_picture(curves),
@@ -136,9 +134,9 @@ def describe(results: dict[str, Any]) -> str:
         "identification": found
         and "{:.2f}% wrong, mean rank {:.2f}, open-set EER {:.2f}%".format(*found.values()),
         "EER by gender": ", ".join(
-            f"{own['eer']:.2f}% {g}" for g, own in results["by_gender"].items()
+            f"{of_gender['eer']:.2f}% {g}" for g, of_gender in results["by_gender"].items()
         ),
-        **{kind: _of_kind(own) for kind, own in results["by_kind"].items()},
+        **{kind: _of_kind(of_kind) for kind, of_kind in results["by_kind"].items()},
         "trials": _counts(results["trials"]),
         "rejected unheard": _counts(results["rejected_trials"]),
         "failed alignments": _counts(results["failed_alignments"]),
@@ -148,7 +146,7 @@ def describe(results: dict[str, Any]) -> str:
         "MLLR classes": results["classes"] < results["classes_asked"]
         and "{classes:.3g} a model, not {classes_asked}: too little speech".format(**results),
         "does not apply": ", ".join(results["ignored_settings"]),
-        "seconds": ", ".join(f"{own:.1f} {stage}" for stage, own in results["seconds"].items()),
+        "seconds": ", ".join(f"{spent:.1f} {stage}" for stage, spent in results["seconds"].items()),
         "written to": config["out"],
     }
     return "\n".join(f"{name:<20} {value}" for name, value in rows.items() if value)

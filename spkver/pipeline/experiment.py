@@ -1,25 +1,30 @@
 """A system, single or fused, on a task's protocol."""
 
 from collections import Counter
+from dataclasses import replace
 from functools import cache, cached_property, reduce
 from operator import add
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from spkver.data.augmentation import augmented, elsewhere, in_many_conditions, is_copy
+from spkver.cache import cached
+from spkver.data.augmentation import augmented, in_many_conditions, is_copy, through_unseen_channel
 from spkver.data.development import development_folds
 from spkver.data.protocol import Protocol, Trial, utterances_of
 from spkver.evaluation.identification import identification
-from spkver.pipeline.stages import COUNTS, Stages
+from spkver.journal import timed
+from spkver.pipeline.estimates import Estimates, together
+from spkver.pipeline.stages import Stages
 from spkver.pipeline.workspace import Workspace
 from spkver.scoring.fusion import Fusion, logistic_fusion, sum_fusion
 from spkver.scoring.normalization import inflation
 from spkver.scoring.quality import Quality, quality_measures
 from spkver.scoring.text import TextCheck
-from spkver.scoring.trials import closed
-from spkver.settings import Settings
+from spkver.scoring.trials import reject_nan
+from spkver.settings import CacheSettings, Settings
+from spkver.systems.methods import Design, Method
 
 _SHARES = (4, 3, 1)
 """How much trials count with a simulated channel on neither side, on one, and on both."""
@@ -36,49 +41,55 @@ class Development(NamedTuple):
 
 class Experiment:
     def __init__(self, space: Workspace, settings: Settings) -> None:
-        self.space, self.task, self.settings = space, space.task, settings
-        self.members = [self.stages(own) for own in settings.members()]
+        self.space, self.task, self.design = space, space.task, Design.of(settings)
+        self.settings = self.design.settings
+        self.members = [self.stages(method) for method in self.design.methods]
 
-    def stages(self, settings: Settings, protocol: Protocol | None = None) -> Stages:
-        """A single system, by default on the task's own protocol."""
-        return Stages(
-            self.space, augmented(protocol or self.task.protocol, settings.augmentation), settings
-        )
+    def stages(self, method: Method, protocol: Protocol | None = None) -> Stages:
+        """By default on the task's own protocol."""
+        copies = method.settings.augmentation
+        return Stages(self.space, augmented(protocol or self.task.protocol, copies), method)
 
-    def scores(self, trials: list[Trial]) -> tuple[Tensor, dict[str, Any]]:
-        """Scores [trials], and a report of what was estimated."""
-        columns, reports = zip(*(member.scores(trials) for member in self.members), strict=True)
+    @cached_property
+    def text_checker(self) -> Stages:
+        return self.stages(self.design.text_checker())
+
+    @property
+    def fingerprint(self) -> object:
+        checked = self.settings.text.checked(self.task.protocol.prompted)
+        settings = replace(self.settings, out="", cache=CacheSettings())
+        return settings, self.members, self.text_checker if checked else None
+
+    def scores(self, trials: list[Trial]) -> tuple[Tensor, Estimates]:
+        """Scores [trials] on the CPU, and what was estimated."""
+        columns, reports = [], []
+        for member in self.members:
+            scores, report = member.scores(trials)
+            columns.append(scores.cpu())
+            reports.append({"system": member.method.settings.system, **report})
         if self.fusion is None:
-            return closed(columns[0]), reports[0]
+            return reject_nan(columns[0]), reports[0]
         weights = {"weights": self.fusion.weights.tolist(), "bias": float(self.fusion.bias)}
         table = torch.stack(columns, 1)
         if self.settings.fusion.quality:
             table = torch.cat([table, self._measures(self.task.protocol, trials)], 1)
-        return closed(self.fusion(table)), _together(reports) | {"fusion": weights}
+        return reject_nan(self.fusion(table)), together(reports) | {"fusion": weights}
 
     def shortfalls(self, trials: list[Trial]) -> Tensor:
-        """How far each trial's prompt is from what was said, in nats; NaN if it cannot be heard."""
-        listener, cache = self.stages(self.settings.listener()), self.space.cache
-        penalty = self.settings.text.word_penalty
-
-        def compute() -> Tensor:
-            check = TextCheck(listener.system.background, penalty)
-            return check.shortfalls(
-                check.tolerant(listener.clients.models), *listener.tests(trials)
-            )
-
-        with cache.timed("text"):
-            claims = repr([(model, name, prompt) for model, name, _, prompt in trials])
-            networks = self.space.network_versions(listener.settings)
-            inputs = (self.space, claims, listener.settings, networks, penalty)
-            return cache.fetch("scores", inputs, compute).cpu()
+        """How far each trial's prompt is from what was said, in nats; NaN if it cannot be told."""
+        with timed("text"):
+            return _shortfalls(self.text_checker, trials, self.settings.text.word_penalty).cpu()
 
     @cached_property
     def folds(self) -> list[Protocol]:
         """Of the development trials."""
         corpus, options = self.task.corpus, self.settings.fusion
         folds = development_folds(self.task.protocol, corpus, self.settings)
-        moved = [elsewhere(fold, place) for place, fold in enumerate(folds) if options.elsewhere]
+        moved = [
+            through_unseen_channel(fold, place)
+            for place, fold in enumerate(folds)
+            if options.elsewhere
+        ]
         if options.quality:
             folds = [in_many_conditions(fold, corpus, index) for index, fold in enumerate(folds)]
         return folds + moved
@@ -88,7 +99,7 @@ class Experiment:
         options, folds = self.settings.fusion, self.folds
         columns = [
             torch.cat([self._as_at_full_size(member, fold) for fold in folds])[:, None]
-            for member in self.settings.members()
+            for member in self.design.methods
         ]
         if options.quality:
             columns.append(torch.cat([self._measures(fold, fold.trials) for fold in folds]))
@@ -116,7 +127,7 @@ class Experiment:
     @cached_property
     def fusion(self) -> Fusion | None:
         settings, members = self.settings, len(self.members)
-        if members == 1 and not settings.calibrated:
+        if members == 1 and not settings.calibrate:
             return None
         table, targets, weights, _ = self.development
         scores, measures = table[:, :members], table[:, members:]
@@ -126,7 +137,7 @@ class Experiment:
             fusion = fusion.levelled(scores[~targets], measures[~targets], weights[~targets])
         elif logistic:
             return fusion
-        return fusion.calibrated(table, targets) if settings.calibrated else fusion
+        return fusion.calibrated(table, targets) if settings.calibrate else fusion
 
     def identification(self) -> dict[str, float]:
         """Every test against every model. A speaker with several models gets their best score."""
@@ -136,22 +147,19 @@ class Experiment:
         )
         owners = {model: self.task.speaker_of(model) for model in protocol.enroll}
         number = {speaker: index for index, speaker in enumerate(dict.fromkeys(owners.values()))}
-        columns = torch.tensor([number[own] for own in owners.values()]).expand(
-            len(protocol.tests), -1
-        )
+        columns = torch.tensor([number[speaker] for speaker in owners.values()])
+        columns = columns.expand(len(protocol.tests), -1)
         best = scores.new_full((len(columns), len(number)), -torch.inf)
         best.scatter_reduce_(1, columns, scores.view_as(columns), "amax")
-        real = {
-            t.utterance: own[1]
-            for t, own in zip(protocol.trials, self.task.speakers_of(protocol.trials), strict=True)
-        }
+        pairs = zip(protocol.trials, self.task.speakers_of(protocol.trials), strict=True)
+        real = {trial.utterance: speaker for trial, (_, speaker) in pairs}
         return identification(best, torch.tensor([number.get(real[u], -1) for u in protocol.tests]))
 
     def _measures(self, protocol: Protocol, trials: list[Trial]) -> Tensor:
         """Of each trial's quality, [trials, measures]."""
         task = self.task
         names = sorted({*utterances_of(protocol.enroll), *(trial.utterance for trial in trials)})
-        members = (self.stages(member, protocol) for member in self.settings.members())
+        members = (self.stages(member, protocol) for member in self.design.methods)
         distances = next(filter(None, (member.distances(names) for member in members)), None)
         rows = zip(self.space.acoustics(names), distances or [0.0] * len(names), strict=True)
         measured = dict(zip(names, rows, strict=True))
@@ -165,27 +173,21 @@ class Experiment:
             [quality_measures(models[t.model], quality(t.utterance, t.prompt)) for t in trials]
         )
 
-    def _as_at_full_size(self, member: Settings, fold: Protocol) -> Tensor:
+    def _as_at_full_size(self, method: Method, fold: Protocol) -> Tensor:
         """A fold's scores, less what its smaller cohort adds to them."""
-        scores, _ = self.stages(member, fold).scores(fold.trials)
-        if not member.uses_cohort:
+        scores = self.stages(method, fold).scores(fold.trials)[0].cpu()
+        if not method.normalization.needs_cohort:
             return scores
-        whole, own = (len(p.cohort) // member.cohort.models for p in (self.task.protocol, fold))
-        return scores * inflation(whole) / inflation(own)
+        models = self.settings.cohort.models
+        whole, smaller = (len(p.cohort) // models for p in (self.task.protocol, fold))
+        return scores * inflation(whole) / inflation(smaller)
 
 
-def _together(reports: tuple[dict[str, Any], ...]) -> dict[str, Any]:
-    """The members' reports, with their counts added up."""
-    if len(reports) == 1:
-        return reports[0]
-    total: dict[str, Any] = {"members": list(reports)}
-    for name in COUNTS:
-        total[name] = sum(report[name] for report in reports)
-    for name in ("transforms", "failed_alignments"):
-        total[name] = Counter()
-        for report in reports:
-            total[name].update(report[name])
-    total["untrained_phones"] = sorted(
-        {p for report in reports for p in report["untrained_phones"]}
-    )
-    return total
+@cached("scores")
+def _shortfalls(checker: Stages, trials: list[Trial], word_penalty: float) -> Tensor:
+    space, models, system = checker.space, checker.protocol.enroll, checker.system
+    with timed("enroll"):
+        clients = system.enroll(*space.enrolment(checker.frontend, models))
+    check = TextCheck(system.background, word_penalty)
+    tests = space.tests(checker.frontend, models, trials)
+    return check.shortfalls(check.tolerant(clients.models), *tests)

@@ -16,8 +16,8 @@ from spkver.frontend.mfcc import Mfcc
 from spkver.interchange.htk_features import HtkFeatures
 from spkver.interchange.kaldi_archives import write_archive
 from spkver.interchange.scripts import write_htk_files
+from spkver.pipeline.effects import ignored_settings
 from spkver.settings import Settings
-from spkver.settings.effects import ignored_settings
 
 _AT_ONCE = 64  # recordings in memory
 
@@ -32,18 +32,20 @@ def export_features(settings: Settings, htk: bool = False, given: Collection[str
     named = _features(read_corpus(settings.corpus), settings)
     if not htk:
         return write_archive(Path(settings.out, "feats.ark"), named)
-    files = ((name, HtkFeatures(own, shift_ms=settings.frontend.shift_ms)) for name, own in named)
+    files = (
+        (name, HtkFeatures(frames, shift_ms=settings.frontend.shift_ms)) for name, frames in named
+    )
     return write_htk_files(Path(settings.out, "htk.scp"), files)
 
 
 def _features(corpus: Corpus, settings: Settings) -> Iterator[tuple[str, np.ndarray]]:
     """In the order of their names, which Kaldi expects."""
     known, device = corpus.utterances, choose_device(settings.device)
-    paths = sorted({own.source.path for own in known.values()})
+    paths = sorted({utterance.source.path for utterance in known.values()})
     rate = settings.frontend.sample_rate or min(map(sample_rate, paths))
     frontend, names = Mfcc(settings.frontend, rate).to(device), sorted(known)
     for first in tqdm(range(0, len(names), _AT_ONCE), "features", disable=None, leave=False):
         batch = names[first : first + _AT_ONCE]
         recordings = [read_audio(known[name].source) for name in batch]
         phrases = extract(frontend, recordings, device, keep_on=CPU)
-        yield from zip(batch, (own.numpy() for own in phrases), strict=True)
+        yield from zip(batch, (frames.numpy() for frames in phrases), strict=True)

@@ -10,11 +10,12 @@ import torch
 from torch import Tensor
 from tqdm.auto import tqdm
 
-from spkver import storage
-from spkver.cache import Cache, code_version, locked, mark_used
+from spkver import serialization
+from spkver.cache import Cache, locked, mark_used
 from spkver.data.source import Source
 from spkver.devices import CPU
 from spkver.frontend.features import Features
+from spkver.journal import timed
 from spkver.processes import one_core_each
 
 _SHARD = 512  # utterances in a file, at most
@@ -22,10 +23,11 @@ _AT_ONCE = 128  # whose audio one worker holds
 _WORTH_A_FORK = 400  # utterances
 
 
-class FeatureStore:
+class FeatureCache:
     """One front-end's shards. Each lists the utterances in it, by a hash of their audio's stamp.
 
-    `compute` works on `device`, and returns features on the CPU.
+    `compute` works on `device`, and returns features on the CPU. The `recipe` holds all that they
+    depend on beyond the audio.
     """
 
     def __init__(
@@ -35,8 +37,7 @@ class FeatureStore:
         compute: Callable[[Sequence[Source]], list[Tensor]],
         device: torch.device = CPU,
     ) -> None:
-        assert cache.folder
-        name = storage.digest(code_version("data", "frontend"), device.type, recipe)
+        name = cache.key(device.type, recipe)
         self.cache, self.compute, self.folder = cache, compute, cache.folder / "features" / name
         self.device = device
         self.shards: list[Path] = []
@@ -45,15 +46,15 @@ class FeatureStore:
 
     def features(self, sources: Sequence[Source], stamps: dict[str, tuple]) -> Features:
         keys = [_key(source, stamps[source.path]) for source in sources]
-        with self.cache.timed("features"), locked(self.folder / "all"):
+        with timed("features"), locked(self.folder / "all"):
             self._find_shards()
             while self._drop_damaged(keys):
                 self.shards, self.places = [], {}
                 self._find_shards()
             missing = [
-                own
-                for own in dict(zip(keys, sources, strict=True)).items()
-                if own[0] not in self.places
+                keyed
+                for keyed in dict(zip(keys, sources, strict=True)).items()
+                if keyed[0] not in self.places
             ]
             if missing:
                 self._add(missing)
@@ -75,7 +76,7 @@ class FeatureStore:
         for path in sorted(set(self.folder.glob("*.safetensors")) - set(self.shards)):
             with suppress(FileNotFoundError, ValueError, LookupError):  # pruned, or unreadable
                 first = 0
-                for key, length in storage.load(path, check=False)["index"].tolist():
+                for key, length in serialization.load(path, check=False)["index"].tolist():
                     self.places.setdefault(key, (len(self.shards), first, length))
                     first += length
                 self.shards.append(path)
@@ -85,9 +86,9 @@ class FeatureStore:
         used = {self.shards[self.places[key][0]] for key in keys if key in self.places}
         for path in used - self.intact:
             try:
-                storage.load(path)
+                serialization.load(path)
                 self.intact.add(path)
-            except (FileNotFoundError, storage.DamagedError):
+            except (FileNotFoundError, serialization.DamagedError):
                 path.unlink(missing_ok=True)
         return not used <= self.intact
 
@@ -108,9 +109,11 @@ class FeatureStore:
         phrases: list[Tensor] = []
         for first in range(0, len(sources), _AT_ONCE):
             phrases += self.compute(sources[first : first + _AT_ONCE])
-        index = torch.tensor([(key, len(own)) for key, own in zip(keys, phrases, strict=True)])
-        path = self.folder / f"{storage.digest(self.folder.name, index)}.safetensors"
-        storage.save(path, {"index": index, "frames": torch.cat(phrases)})
+        index = torch.tensor(
+            [(key, len(frames)) for key, frames in zip(keys, phrases, strict=True)]
+        )
+        path = self.folder / f"{serialization.digest(self.folder.name, index)}.safetensors"
+        serialization.save(path, {"index": index, "frames": torch.cat(phrases)})
         return len(shard)
 
 

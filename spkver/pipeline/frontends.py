@@ -1,13 +1,14 @@
 """The front-end that a single system's settings ask for, fitted on background speech."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, partial
 
 import torch
 from torch import Tensor, nn
 
 from spkver.batching import budget, padded_batches
+from spkver.cache import cached
 from spkver.errors import InputError
 from spkver.estimation.projections import (
     Scatter,
@@ -19,77 +20,93 @@ from spkver.frontend.derived import Neural, Pooled
 from spkver.frontend.extraction import Frontend
 from spkver.frontend.features import Features
 from spkver.frontend.padding import Padded, unpadded
+from spkver.journal import timed
 from spkver.models.background import Background
 from spkver.pipeline.workspace import Workspace
 from spkver.recognition.alignment import frame_pdfs
-from spkver.recognition.guidance import GuidedPhrases
-from spkver.recognition.phrases import Phrases
-from spkver.settings import Settings
-from spkver.systems.training import train_hmm
+from spkver.recognition.prealigned import PrealignedPhrases
+from spkver.settings import FrontendSettings, Settings
+from spkver.systems import HmmTrainer, Speech
+from spkver.systems.methods import Method
 
 
-def fitted_frontend(space: Workspace, background: Sequence[str], settings: Settings) -> Frontend:
-    own, network = settings.frontend, space.network(settings)
-    if settings.system == "embedding":
+def fitted_frontend(space: Workspace, background: Sequence[str], method: Method) -> Frontend:
+    settings, network = method.settings.frontend, space.network(method)
+    if method.system.embedder:
         if network is None:
             raise InputError("system=embedding needs embedding.module or embedding.pretrained")
         return Pooled(network)
-    mfcc, projections = space.frontend(own), []
-    if own.projection != "none":
-        fitting = _Fitting(space, background, settings, Neural(mfcc, network, [], False))
-        inputs = (fitting.recipe, own.projection, own.dimensions, own.tdnn)
-        with space.cache.timed("frontend"):
-            projections = space.cache.fetch("frontends", inputs, fitting.projections)
-    return (
-        Neural(mfcc, network, projections, own.mfccs != "none") if network or projections else mfcc
-    )
+    mfcc, projections = space.frontend(settings), []
+    if aligner := fitting_options(method.settings):
+        base = Neural(mfcc, network, [], False)
+        with timed("frontend"):
+            projections = _Fitting(space, background, settings, aligner, base).projections()
+    if not network and not projections:
+        return mfcc
+    return Neural(mfcc, network, projections, settings.mfccs != "none")
+
+
+def fitting_options(settings: Settings) -> HmmTrainer | None:
+    """Of the HMM that labels frames for a projection: of the usual size, whatever the system."""
+    if settings.frontend.projection == "none":
+        return None
+    return HmmTrainer(**vars(settings.training), seed=settings.seed)
 
 
 @dataclass(frozen=True)
 class _Fitting:
     space: Workspace
     names: Sequence[str]
-    settings: Settings
+    settings: FrontendSettings
+    trainer: HmmTrainer
     base: Neural  # with no projections yet
 
     @property
-    def recipe(self) -> tuple:
+    def inputs(self) -> tuple:
         """All that the speech, and its labels, depend on."""
-        training = replace(self.settings.training, devices=1, logger=None)
-        lexicon, seed = self.space.task.lexicon, self.settings.seed
-        return self._parts, self._phrases, self._speakers, lexicon, training, seed
+        return self._parts, self._speech, self.trainer
 
+    @property
+    def fingerprint(self) -> object:
+        return self.inputs, self.settings, self.base
+
+    @cached("frontends")
     def projections(self) -> list[nn.Module]:
-        own, size = self.settings.frontend, self._parts[-1].dim
-        if own.projection == "tdnn":
+        kind, wanted, size = self.settings.projection, self.settings.dimensions, self._parts[-1].dim
+        if kind == "tdnn":
             return self._tdnn()
-        if own.dimensions > size:
-            raise InputError(f"frontend.dimensions={own.dimensions}: the features have only {size}")
-        if own.projection == "pca":
-            return [principal_components(self._scatter(self._alike()), own.dimensions)]
-        if own.projection == "lda":
-            return [discriminants(self._scatter(self._states), own.dimensions)[0]]
-        speakers = self._alike(speaker_classes(self._speakers, "lda_speakers"))
-        return [discriminants(self._scatter(speakers), own.dimensions)[0]]
+        if wanted > size:
+            raise InputError(f"frontend.dimensions={wanted}: the features have only {size}")
+        if kind == "pca":
+            return [principal_components(self._scatter(self._alike()), wanted)]
+        if kind == "lda":
+            return [discriminants(self._scatter(self._states), wanted)[0]]
+        speakers = self._alike(speaker_classes(self._speech.speakers, "lda_speakers"))
+        return [discriminants(self._scatter(speakers), wanted)[0]]
 
     def _tdnn(self) -> list[nn.Module]:
         """Whitening, the network, then discriminants: diagonal Gaussians want no correlation."""
-        with self.space.cache.timed("import"):  # Lightning takes seconds
+        with timed("import"):  # Lightning takes seconds
             from spkver.training.bottleneck import train_tdnn
 
-        own, phrases, scatter = self.settings.frontend, self._phrases, self._scatter(self._states)
-        whitening = principal_components(scatter, min(scatter.rank, own.tdnn.width))
+        settings, phrases, scatter = (
+            self.settings,
+            self._speech.phrases,
+            self._scatter(self._states),
+        )
+        whitening = principal_components(scatter, min(scatter.rank, settings.tdnn.width))
         network = train_tdnn(
             partial(self._read, [whitening]),
-            GuidedPhrases(phrases.features, phrases.prompts, self._aligner, phrases.features),
+            PrealignedPhrases(phrases.features, phrases.prompts, self._aligner, phrases.features),
             self._states,
-            self._speakers,
-            self.recipe,
-            self.settings,
-            self.space.cache,
+            self._speech.speakers,
+            self.inputs,
+            settings,
+            self.trainer.seed,
+            self.trainer.logger,
         )
         scatter = self._scatter(self._states, whitening, network)
-        return [whitening, network, discriminants(scatter, own.dimensions)[0]]
+        return [whitening, network, discriminants(scatter, settings.dimensions)[0]]
 
     @torch.no_grad()
     def _scatter(self, labels: Sequence[Tensor], *projections: nn.Module) -> Scatter:
@@ -97,12 +114,12 @@ class _Fitting:
 
         def labelled(members: list[int]) -> tuple[Tensor, Tensor]:
             rows = unpadded(*self._read(list(projections), members))
-            own = [labels[i][: len(row)] for i, row in zip(members, rows, strict=True)]
-            return torch.cat(rows), torch.cat(own)
+            frame_labels = [labels[i][: len(row)] for i, row in zip(members, rows, strict=True)]
+            return torch.cat(rows), torch.cat(frame_labels)
 
-        shapes = [(len(own), max(self._parts[-1].dim, 256)) for own in labels]
-        batches = padded_batches(shapes, budget(self.space.cache.device))
-        classes = 1 + max((int(own.max()) for own in labels if len(own)), default=0)
+        shapes = [(len(row), max(self._parts[-1].dim, 256)) for row in labels]
+        batches = padded_batches(shapes, budget(self.space.device))
+        classes = 1 + max((int(row.max()) for row in labels if len(row)), default=0)
         return Scatter.of(map(labelled, batches), max(classes, 1))
 
     def _read(self, projections: list[nn.Module], members: Sequence[int]) -> Padded:
@@ -111,28 +128,23 @@ class _Fitting:
 
     def _alike(self, classes: Sequence[int] = ()) -> list[Tensor]:
         """Labels that give all of a phrase's frames its class; by default, 0."""
-        lengths = self._phrases.features.lengths.tolist()
-        table = torch.tensor(classes or [0] * len(lengths), device=self.space.cache.device)
-        return [own.expand(length) for own, length in zip(table, lengths, strict=True)]
+        lengths = self._speech.phrases.features.lengths.tolist()
+        table = torch.tensor(classes or [0] * len(lengths), device=self.space.device)
+        return [label.expand(length) for label, length in zip(table, lengths, strict=True)]
 
     @cached_property
     def _parts(self) -> list[Features]:
         return [self.space.phrases(part, self.names).features for part in self.base.parts]
 
     @cached_property
-    def _phrases(self) -> Phrases:
-        return self.space.phrases(self.base.mfcc, self.names)
-
-    @cached_property
-    def _speakers(self) -> list[str]:
-        return [self.space.task.corpus.utterances[name].speaker for name in self.names]
+    def _speech(self) -> Speech:
+        """As MFCCs."""
+        return self.space.speech(self.base.mfcc, self.names)
 
     @cached_property
     def _aligner(self) -> Background:
-        """An HMM of the usual size on the MFCCs, whatever system the front-end is for."""
-        settings = Settings(training=self.settings.training, seed=self.settings.seed)
-        return train_hmm(self._phrases, self.space.task.lexicon, settings, self.space.cache)
+        return self.trainer.train(self._speech)
 
     @cached_property
     def _states(self) -> list[Tensor]:
-        return frame_pdfs(self._aligner.model, self._aligner.units, self._phrases)
+        return frame_pdfs(self._aligner.model, self._aligner.units, self._speech.phrases)

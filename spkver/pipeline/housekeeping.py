@@ -2,11 +2,14 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from math import inf
 from pathlib import Path
 from time import time
 from typing import NamedTuple
+from uuid import uuid4
+
+from filelock import FileLock, Timeout
 
 from spkver.files import PARTIAL
 
@@ -14,7 +17,10 @@ _HASH = "[0-9a-f]{32}"
 _PLACE = re.compile(
     rf"(?P<stage>\w+)/({_HASH}/)?({_HASH}\.safetensors|\.{_HASH}\.[0-9a-f]{{8}}{PARTIAL})"
 )
-_HEADER = re.compile(rb'\{"__metadata__":\{"(value|checksum)":')  # as `storage.save` begins it
+_HEADER = re.compile(
+    rb'\{"__metadata__":\{"(value|checksum)":'
+)  # as `serialization.save` begins it
+_RUNNING = "running"  # a folder with a lock for each job
 _LONGEST_WRITE = 3600  # seconds, after which a partial file counts as abandoned
 
 
@@ -38,19 +44,50 @@ def entries(folder: Path) -> list[Entry]:
     return sorted(_found(folder), reverse=True)
 
 
+@contextmanager
+def in_use(folder: Path, size: float) -> Iterator[None]:
+    """What the block uses is safe from pruning. At its end, the rest is cut down to `size`."""
+    mark = folder / _RUNNING / f"{uuid4().hex}.lock"
+    mark.parent.mkdir(exist_ok=True)
+    try:
+        with FileLock(mark):
+            yield
+            files = [*folder.glob("*/*.safetensors"), *folder.glob("features/*/*")] * (size < inf)
+            with suppress(FileNotFoundError, PermissionError):  # another job's, or a colleague's
+                if sum(path.stat().st_size for path in files) > size:
+                    prune(folder, size=size)
+    finally:
+        mark.unlink(missing_ok=True)
+
+
 def prune(folder: Path, age: float = inf, size: float = inf) -> list[Entry]:
-    """Remove and return abandoned files, and entries unused for `age` seconds or beyond `size`."""
-    now, total, removed = time(), 0, []
+    """Remove and return abandoned files, and entries unused for `age` seconds or beyond `size`.
+
+    Those that a running job may have used stay.
+    """
+    now, since, total, removed = time(), min(_starts_of_jobs(folder), default=inf), 0, []
     for entry in entries(folder):
         if entry.stage == "partial":
             unwanted = now - entry.used > _LONGEST_WRITE
         else:
             total += entry.size
-            unwanted = now - entry.used > age or total > size
+            unwanted = entry.used < since and (now - entry.used > age or total > size)
         if unwanted:
             entry.path.unlink(missing_ok=True)
             removed.append(entry)
     return removed
+
+
+def _starts_of_jobs(folder: Path) -> Iterator[float]:
+    """Of those that are running. The system frees the lock of one that was killed."""
+    for mark in (folder / _RUNNING).glob("*.lock"):
+        with suppress(FileNotFoundError):
+            start = mark.stat().st_mtime
+            try:
+                with FileLock(mark, timeout=0):
+                    mark.unlink()
+            except (Timeout, PermissionError):
+                yield start
 
 
 def _found(folder: Path) -> Iterator[Entry]:

@@ -16,8 +16,8 @@ from spkver.data.protocol import LISTS, Protocol, Trial, read_background, read_c
 from spkver.errors import InputError, listed
 from spkver.language.lexicon import Lexicon, Prompt
 from spkver.language.vocabulary import rivals
+from spkver.serialization import digest
 from spkver.settings import CorpusSettings, Settings
-from spkver.storage import digest
 
 _KALDI_FILES = ("wav.scp", "text", "utt2spk", "segments", "spk2gender", "words.mlf")
 _last: dict[str, "Task"] = {}
@@ -150,20 +150,20 @@ def _check_names(evaluated: Iterable[str], background: Corpus) -> None:
         )
 
 
-def corpus_and_lexicon(own: CorpusSettings, settings: Settings) -> tuple[Corpus, Lexicon]:
-    corpus, path = read_corpus(own), _lexicon_file(own)
-    if own.lexicon or path.exists():
+def corpus_and_lexicon(place: CorpusSettings, settings: Settings) -> tuple[Corpus, Lexicon]:
+    corpus, path = read_corpus(place), _lexicon_file(place)
+    if place.lexicon or path.exists():
         lexicon = Lexicon.read(path)
         return (
             corpus,
-            lexicon | corpus.lexicon if own.layout == "timit" and corpus.lexicon else lexicon,
+            lexicon | corpus.lexicon if place.layout == "timit" and corpus.lexicon else lexicon,
         )
     return corpus, corpus.lexicon or Lexicon.built_in(settings.lexicon.language or corpus.language)
 
 
-def _lexicon_file(own: CorpusSettings) -> Path:
-    root = Path(own.root or "")
-    return Path(own.lexicon or (root.parent if root.is_file() else root) / "lexicon.txt")
+def _lexicon_file(place: CorpusSettings) -> Path:
+    root = Path(place.root or "")
+    return Path(place.lexicon or (root.parent if root.is_file() else root) / "lexicon.txt")
 
 
 def _protocol(corpus: Corpus, settings: Settings) -> Protocol:
@@ -188,13 +188,13 @@ def _training_lists(corpus: Corpus, settings: Settings) -> Protocol:
 def _state_of_files(settings: Settings, evaluating: bool) -> str | None:
     """What changes if a reading would; None for a layout that only a walk of its tree can tell."""
     paths = [Path(settings.protocol.dir or "", name) for name in LISTS]
-    for own in (settings.corpus, settings.background):
-        if own.layout not in (None, "kaldi", "manifest"):
+    for place in (settings.corpus, settings.background):
+        if place.layout not in (None, "kaldi", "manifest"):
             return None
-        root = Path(own.root or "")
+        root = Path(place.root or "")
         paths += [
-            _lexicon_file(own),
-            *([Path(own.features)] if own.features else []),
+            _lexicon_file(place),
+            *([Path(place.features)] if place.features else []),
             *([root] if root.is_file() else (root / n for n in _KALDI_FILES)),
         ]
     groups = ("corpus", "background", "protocol", "enrollment", "cohort", "lexicon", "seed")

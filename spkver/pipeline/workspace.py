@@ -6,15 +6,15 @@ from functools import cached_property, partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from threading import Lock
-from typing import Any
 
+import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from spkver.batching import batch_size, budget, padded_batches
-from spkver.cache import Cache, stamp
+from spkver.cache import Cache, caching, stamp
 from spkver.data.audio import read_audio, sample_rate
-from spkver.data.protocol import Models, leak_error, utterances_of
+from spkver.data.protocol import Models, Trial, leak_error, utterances_of
 from spkver.data.source import Source
 from spkver.devices import CPU, choose_device
 from spkver.errors import InputError
@@ -22,16 +22,21 @@ from spkver.frontend.acoustics import acoustics
 from spkver.frontend.derived import Derived
 from spkver.frontend.extraction import Frontend, extract
 from spkver.frontend.mfcc import Mfcc
-from spkver.frontend.networks import Imported, Network, Pretrained, version
+from spkver.frontend.networks import External, Imported, Pretrained
 from spkver.frontend.padding import unpadded
+from spkver.journal import journal
 from spkver.pipeline.copies import recoded_copies
-from spkver.pipeline.features import FeatureStore
-from spkver.pipeline.housekeeping import cache_folder
-from spkver.pipeline.ready_made import ready_made_store
+from spkver.pipeline.features import FeatureCache
+from spkver.pipeline.housekeeping import cache_folder, in_use
+from spkver.pipeline.ready_made import ready_made_cache
 from spkver.pipeline.task import Task
 from spkver.recognition.phrases import Phrases
+from spkver.scoring.trials import Trials
+from spkver.serialization import digest
 from spkver.settings import FrontendSettings, Settings
-from spkver.storage import digest
+from spkver.settings.presets import imported
+from spkver.systems import Speech
+from spkver.systems.methods import Method
 
 _UNUSED_RATE = 16000  # of a front-end that ready-made features stand in for
 
@@ -40,59 +45,61 @@ _UNUSED_RATE = 16000  # of a front-end that ready-made features stand in for
 def workspace(settings: Settings, task: Task | None = None) -> Iterator["Workspace"]:
     """With `cache.dir=null`, a cache that lasts as long as the block."""
     device, task = choose_device(settings.device), task or Task.read(settings)
-    with ExitStack() as stack, batch_size(settings.batch_size):
-        folder = cache_folder(settings.cache.dir or stack.enter_context(TemporaryDirectory()))
-        space = Workspace(task, Cache(folder, device, Path(settings.out)))
-        if settings.background.root and not (settings.protocol.allow_overlap or space.ready_made):
-            copies = space.cache.fetch("copies", space, partial(recoded_copies, task))
-            if copies:
-                raise leak_error("background.root holds evaluation utterances", copies)
+    with ExitStack() as stack, batch_size(settings.batch_size), journal(Path(settings.out), device):
+        cache = Cache(
+            cache_folder(settings.cache.dir or stack.enter_context(TemporaryDirectory())), device
+        )
+        stack.enter_context(in_use(cache.folder, settings.cache.limit))
+        stack.enter_context(caching(cache))
+        space = Workspace(task, cache)
+        apart = settings.background.root and not (
+            settings.protocol.allow_overlap or space.ready_made
+        )
+        if apart and (copies := cache.fetch("copies", _copies, space)):
+            raise leak_error("background.root holds evaluation utterances", copies)
         yield space
 
 
 class Workspace:
     def __init__(self, task: Task, cache: Cache) -> None:
-        self.task, self.cache = task, cache
+        self.task, self.cache, self.device = task, cache, cache.device
         known = task.corpus.utterances
         try:
             self.stamps = {p: stamp(p) for p in {known[n].source.path: 0 for n in task.utterances}}
         except OSError as error:
             raise InputError(f"{error.filename}: {error.strerror}") from None
-        self.fingerprint = digest(task, repr(list(self.stamps.values())))
+        self._digest = digest(task.fingerprint, repr(list(self.stamps.values())))
         self._modules: dict[str, Frontend] = {}
-        self._stores: dict[Frontend, FeatureStore] = {}
+        self._features: dict[Frontend, FeatureCache] = {}
         self._device_lock = Lock()
-        self.ready_made = ready_made_store(task, cache)
+        self.ready_made = ready_made_cache(task, cache)
+
+    @property
+    def fingerprint(self) -> object:
+        return self._digest
 
     @cached_property
     def lowest_rate(self) -> int:
         """Among the background and enrolment audio. Tests have no say."""
-        if self.ready_made:
-            return _UNUSED_RATE
-        protocol, known = self.task.protocol, self.task.corpus.utterances
-        names = [*protocol.background, *utterances_of(protocol.enroll)]
-        paths = {known[name].source.path for name in names}
-        return self.cache.fetch("rates", self, lambda: min(map(sample_rate, sorted(paths))))
+        return _UNUSED_RATE if self.ready_made else self.cache.fetch("rates", _lowest_rate, self)
 
     def frontend(self, settings: FrontendSettings) -> Mfcc:
         """The MFCCs alone. `Stages.frontend` adds what else the settings ask for."""
         return self._built(Mfcc, settings.plain, settings.sample_rate or self.lowest_rate)
 
-    def network(self, settings: Settings) -> Network | None:
-        """The network from outside that a single system's settings name."""
-        own = settings.embedding if settings.system == "embedding" else settings.frontend
-        if not own.module and not own.pretrained:
+    def network(self, method: Method) -> External | None:
+        """The network from outside that a method names."""
+        frontend = method.settings.frontend
+        source = method.system.embedder or frontend
+        if not source.module and not source.pretrained:
             return None
         if self.ready_made:
             raise InputError("a network needs audio, not corpus.features")
-        hearing = settings.frontend.sample_rate or self.lowest_rate, settings.frontend.pause_ms
-        if own.module:
-            return self._built(Imported, own.module, own.options or {}, *hearing)
-        return self._built(Pretrained, own.pretrained, own.layer, *hearing)
-
-    def network_versions(self, *systems: Settings) -> list[str]:
-        """What single systems depend on beyond their settings: the code and weights they name."""
-        return [version(own) for own in map(self.network, systems) if own]
+        audio = frontend.sample_rate or self.lowest_rate, frontend.pause_ms
+        if source.module:
+            imported(source.module, method.settings.config_dir)
+            return self._built(Imported, source.module, source.options or {}, *audio)
+        return self._built(Pretrained, source.pretrained, source.layer, *audio)
 
     def phrases(
         self, frontend: Frontend | FrontendSettings, names: Sequence[str], asked: Sequence[str] = ()
@@ -102,48 +109,60 @@ class Workspace:
             frontend = self.frontend(frontend)
         sources = [self.task.corpus.utterances[name].source for name in names]
         for part in frontend.parts if isinstance(frontend, Derived) else ():
-            self._store(part).features(sources, self.stamps)
-        features = self._store(frontend).features(sources, self.stamps)
+            self._features_of(part).features(sources, self.stamps)
+        features = self._features_of(frontend).features(sources, self.stamps)
         return Phrases(features, list(map(self.task.prompt, names, asked or [""] * len(names))))
+
+    def speech(self, frontend: Frontend, names: Sequence[str]) -> Speech:
+        corpus = self.task.corpus
+        speakers = [corpus.utterances[name].speaker for name in names]
+        genders = [corpus.genders.get(speaker) for speaker in speakers]
+        return Speech(self.phrases(frontend, names), self.task.lexicon, speakers, genders)
 
     def enrolment(
         self, frontend: Frontend | FrontendSettings, models: Models
     ) -> tuple[Phrases, Tensor]:
         """The phrases of some models, and each one's model by number."""
-        owners = [index for index, own in enumerate(models.values()) for _ in own]
+        owners = [index for index, names in enumerate(models.values()) for _ in names]
         phrases = self.phrases(frontend, utterances_of(models))
-        return phrases, torch.tensor(owners, device=self.cache.device)
+        return phrases, torch.tensor(owners, device=self.device)
+
+    def tests(
+        self, frontend: Frontend, models: Models, trials: list[Trial]
+    ) -> tuple[Phrases, Trials]:
+        """Each test phrase once, and the trials as indices."""
+        tests = {key: i for i, key in enumerate(sorted({(t.utterance, t.prompt) for t in trials}))}
+        number = {model: index for index, model in enumerate(models)}
+        phrases = self.phrases(frontend, *zip(*tests, strict=True))
+        columns = [number[t.model] for t in trials], [tests[t.utterance, t.prompt] for t in trials]
+        return phrases, Trials(*torch.from_numpy(np.array(columns)).to(self.device))
 
     def acoustics(self, names: Sequence[str]) -> Tensor:
         """A row for each utterance, on the CPU, as `frontend.acoustics` gives it."""
         if self.ready_made:
             raise InputError("fusion.quality needs audio, not corpus.features")
-
-        def compute(sources: Sequence[Source]) -> list[Tensor]:
-            return [acoustics(*read_audio(source)[1:])[None] for source in sources]
-
         sources = [self.task.corpus.utterances[name].source for name in names]
-        store = FeatureStore(self.cache, "acoustics", compute)
-        return store.features(sources, self.stamps).read().cpu()
+        features = FeatureCache(self.cache, _acoustics, _acoustics).features(sources, self.stamps)
+        return features.read().cpu()
 
-    def _built(self, kind: type, *arguments: Any) -> Any:
+    def _built[Module: nn.Module](self, kind: type[Module], *arguments: object) -> Module:
         key = repr((kind, arguments))
         if key not in self._modules:
-            self._modules[key] = kind(*arguments).to(self.cache.device)
+            self._modules[key] = kind(*arguments).to(self.device)
         return self._modules[key]
 
-    def _store(self, frontend: Frontend) -> FeatureStore:
+    def _features_of(self, frontend: Frontend) -> FeatureCache:
         if self.ready_made and not isinstance(frontend, Derived):
-            self._stores[frontend] = self.ready_made
-        if frontend not in self._stores:
-            maker, device = frontend, self.cache.device
+            self._features[frontend] = self.ready_made
+        if frontend not in self._features:
+            maker, device = frontend, self.device
             if isinstance(frontend, Mfcc):  # mostly reading audio, which worker processes share out
                 maker, device = Mfcc(frontend.settings, frontend.sample_rate), CPU
             compute = self._combined if isinstance(frontend, Derived) else self._extracted
-            self._stores[frontend] = FeatureStore(
-                self.cache, version(frontend), partial(compute, maker, device), device
+            self._features[frontend] = FeatureCache(
+                self.cache, (frontend, read_audio, extract), partial(compute, maker, device), device
             )
-        return self._stores[frontend]
+        return self._features[frontend]
 
     def _extracted(
         self, frontend: Frontend, device: torch.device, sources: Sequence[Source]
@@ -157,7 +176,7 @@ class Workspace:
         self, frontend: Derived, device: torch.device, sources: Sequence[Source]
     ) -> list[Tensor]:
         """A derived front-end starts from its parts' cached features: an encoder runs once."""
-        parts = [self._stores[part].found(sources, self.stamps) for part in frontend.parts]
+        parts = [self._features[part].found(sources, self.stamps) for part in frontend.parts]
         width = sum(part.dim for part in parts)
         shapes = [(length, width) for length in parts[0].lengths.tolist()]
         done: dict[int, Tensor] = {}
@@ -170,3 +189,17 @@ class Workspace:
     def _turn_on(self, device: torch.device) -> AbstractContextManager:
         """Workers use a GPU one at a time, so that its memory budget holds."""
         return nullcontext() if device == CPU else self._device_lock
+
+
+def _copies(space: Workspace) -> list[str]:
+    return recoded_copies(space.task)
+
+
+def _lowest_rate(space: Workspace) -> int:
+    protocol, known = space.task.protocol, space.task.corpus.utterances
+    names = [*protocol.background, *utterances_of(protocol.enroll)]
+    return min(map(sample_rate, sorted({known[name].source.path for name in names})))
+
+
+def _acoustics(sources: Sequence[Source]) -> list[Tensor]:
+    return [acoustics(*read_audio(source)[1:])[None] for source in sources]

@@ -1,7 +1,6 @@
 """Best paths, and the states, units and words along them."""
 
 from collections.abc import Iterator, Sequence
-from itertools import accumulate
 from math import inf
 from typing import NamedTuple
 
@@ -13,10 +12,10 @@ from spkver.batching import starts_of
 from spkver.kernels import Band
 from spkver.language.networks import Network
 from spkver.language.units import Units
-from spkver.models.hmm import Hmm, TransformedHmm
+from spkver.models.hmm_set import HmmSet, TransformedHmmSet
 from spkver.recognition.emissions import build_trellis, sketch_trellis
 from spkver.recognition.phrases import Batch, Phrases
-from spkver.storage import storable
+from spkver.serialization import storable
 
 SKETCH_MARGIN = 60.0  # nats
 _ROUNDING = 0.1
@@ -45,7 +44,7 @@ class Segments(NamedTuple):
         return starts_of(self.lengths)
 
     def rows(self, index: Tensor) -> "Segments":
-        return Segments(*(own[index] for own in self))
+        return Segments(*(table[index] for table in self))
 
     def opens_unit(self, units: Units) -> Tensor:
         """Whether each segment is the first of a phone, or of whatever else the units are."""
@@ -57,7 +56,7 @@ class Segments(NamedTuple):
 
 @storable
 class Aligned(NamedTuple):
-    """A batch of phrases, as the background model hears them."""
+    """A batch of phrases, aligned by the background model."""
 
     phrase: Tensor  # [batch]
     segments: Segments
@@ -72,19 +71,19 @@ class Span(NamedTuple):
     parts: list["Span"]  # a word's units
 
 
-def align(model: Hmm, units: Units, phrases: Phrases, beam: float = 0.0) -> list[Aligned]:
+def align(model: HmmSet, units: Units, phrases: Phrases, beam: float = 0.0) -> list[Aligned]:
     """Each phrase on its prompt, and the band of paths within `beam` of the best, if finite."""
     aligned, banded = [], 0 < beam < inf
     for batch in sketched_batches(model, units, phrases, beam):
         log_best, path, band = kernels.viterbi(
             build_trellis(model, batch)[0], beam if banded else 0
         )
-        kept = band if banded or batch.guided else None
+        kept = band if banded or batch.prealigned else None
         aligned.append(Aligned(batch.phrase, Segments.of(path, batch), log_best, kept))
     return aligned
 
 
-def frame_pdfs(model: Hmm, units: Units, phrases: Phrases) -> list[Tensor]:
+def frame_pdfs(model: HmmSet, units: Units, phrases: Phrases) -> list[Tensor]:
     """For each phrase, the pdf [frames] of each frame on the best path; -1 if there is none."""
     lengths = phrases.features.lengths.tolist()
     found = torch.full((sum(lengths),), -1, device=phrases.device).split(lengths)
@@ -94,14 +93,14 @@ def frame_pdfs(model: Hmm, units: Units, phrases: Phrases) -> list[Tensor]:
     return list(found)
 
 
-def sketched(model: Hmm, batch: Batch, beam: float) -> Batch:
+def sketched(model: HmmSet, batch: Batch, beam: float) -> Batch:
     """The batch cut down cheaply, to a band meant to hold the paths within `beam` of the best."""
-    if batch.guided:
+    if batch.prealigned:
         return batch
     batch, states = batch._replace(band=None), batch.graphs.pdfs.shape[1]
     if beam == inf or states == 1 or model.log_stay.shape[1] > 8 * states:  # or not cheaply
         return batch
-    if isinstance(model, TransformedHmm):  # its Gaussians do not lie where the frames do
+    if isinstance(model, TransformedHmmSet):  # its Gaussians do not lie where the frames do
         return batch
     margin = SKETCH_MARGIN * (model.means.shape[2] > 1)
     return batch._replace(
@@ -109,15 +108,15 @@ def sketched(model: Hmm, batch: Batch, beam: float) -> Batch:
     )
 
 
-def sketched_batches(model: Hmm, units: Units, phrases: Phrases, beam: float) -> Iterator[Batch]:
+def sketched_batches(model: HmmSet, units: Units, phrases: Phrases, beam: float) -> Iterator[Batch]:
     """Each phrase on its prompt."""
     return (sketched(model, batch, beam) for batch in phrases.batches(units.network))
 
 
-def narrowed(model: Hmm, batch: Batch, beam: float, sketch: Band | None = None) -> Batch:
+def narrowed(model: HmmSet, batch: Batch, beam: float, sketch: Band | None = None) -> Batch:
     """The batch cut down to the paths within `beam` of the model's best, inside any `sketch`."""
     batch = batch._replace(band=sketch) if sketch else sketched(model, batch, beam)
-    exact = batch.guided or (batch.band and model.means.shape[2] == 1)
+    exact = batch.prealigned or (batch.band and model.means.shape[2] == 1)
     if exact or beam == inf or batch.graphs.pdfs.shape[1] == 1:
         return batch
     return batch._replace(band=kernels.viterbi(build_trellis(model, batch)[0], beam).band)
@@ -127,22 +126,19 @@ def word_spans(
     segments: Segments, networks: Sequence[Network], units: Units
 ) -> Iterator[list[Span]]:
     """For each row, its words and pauses in order."""
-    columns = (own.tolist() for own in (*segments, segments.opens_unit(units)))
-    openings: dict[int, dict[int, str]] = {}
+    columns = (column.tolist() for column in (*segments, segments.opens_unit(units)))
     for network, *row in zip(networks, *columns, strict=True):
-        if id(network) not in openings:
-            firsts = accumulate(map(len, network.chains), initial=0)
-            openings[id(network)] = dict(zip(firsts, network.words, strict=False))
-        words, time = [], 0
-        opening = openings[id(network)]
-        for state, pdf, length, opens in zip(*row, strict=True):
-            if length and state in opening:
-                words.append((opening[state], list[list]()))
-            if length and (opens or state in opening):
-                words[-1][1].append([units.labels[pdf][0], time, time])
-            if length:
-                words[-1][1][-1][2] = time = time + length
-        yield [
-            Span(word, own[0][1], own[-1][2], [Span(n, a, b, []) for n, a, b in own])
-            for word, own in words
-        ]
+        words: list[Span] = []
+        time = 0
+        for state, pdf, length, opens_unit in zip(*row, strict=True):
+            if not length:
+                continue
+            start, time = time, time + length
+            if opens_word := state in network.word_starts:
+                words.append(Span(network.word_starts[state], start, time, []))
+            parts = words[-1].parts
+            if opens_word or opens_unit:
+                parts.append(Span(units.labels[pdf][0], start, time, []))
+            else:
+                parts[-1] = Span(parts[-1].label, parts[-1].start, time, [])
+        yield [Span(word.label, word.start, word.parts[-1].stop, word.parts) for word in words]

@@ -46,7 +46,7 @@ def decode(
     found = [[Hypothesis([], -inf)] * len(phrases) for _ in weights]
     for batch in phrases.batches(lambda _: network):
         trellis, _ = build_trellis(model, batch)
-        for weight, own in zip(weights, found, strict=True):
+        for weight, hypotheses in zip(weights, found, strict=True):
             weighted = trellis._replace(emissions=weight * trellis.emissions)
             log_best, path, _ = kernels.viterbi(weighted._replace(beam=beam * max(1, weight)))
             if beam < inf and (log_best.isinf() & (trellis.lengths > 0)).any():
@@ -54,18 +54,18 @@ def decode(
             spans = word_spans(Segments.of(path, batch), [network] * len(path), units)
             results = map(Hypothesis, spans, log_best.tolist())
             for index, result in zip(batch.phrase.tolist(), results, strict=True):
-                own[index] = result
+                hypotheses[index] = result
     return found
 
 
 def second_opinion(opinions: Sequence[Sequence[Hypothesis]]) -> list[bool]:
     """Whether all decodings of each phrase have the same words."""
-    return [len({one.words for one in own}) == 1 for own in zip(*opinions, strict=True)]
+    return [len({one.words for one in of_phrase}) == 1 for of_phrase in zip(*opinions, strict=True)]
 
 
 def filler_confidence(words: Sequence[Hypothesis], fillers: Sequence[Hypothesis]) -> list[float]:
     """Each phrase's score per frame, less that of a free decoding in phones."""
     return [
-        (own.log_score - free.log_score) / own.spans[-1].stop if own.spans else -inf
-        for own, free in zip(words, fillers, strict=True)
+        (best.log_score - free.log_score) / best.spans[-1].stop if best.spans else -inf
+        for best, free in zip(words, fillers, strict=True)
     ]

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from spkver.kernels import Band, Runs, Trellis
 from spkver.kernels.operands import log_complement
-from spkver.models.hmm import Hmm, TransformedHmm
+from spkver.models.hmm_set import HmmSet, TransformedHmmSet
 from spkver.recognition.phrases import Batch, Frames
 
 
@@ -57,7 +57,7 @@ def _trellis(model: Any, batch: Batch, speakers: Tensor, pdfs: Tensor, *cells: A
     return Trellis(batch.graphs, batch.graph, frames.lengths, frames.longest, *steps, *cells)
 
 
-def sketch_trellis(model: Hmm, batch: Batch) -> Trellis:
+def sketch_trellis(model: HmmSet, batch: Batch) -> Trellis:
     """Every cell, with each mixture as one Gaussian of its mean and variance.
 
     That is one small matrix product, and close enough to say where the real paths cannot be.
@@ -84,18 +84,20 @@ def sketch_trellis(model: Hmm, batch: Batch) -> Trellis:
     return Trellis(batch.graphs, batch.graph, *sizes, *steps, band, offsets, table.flatten())
 
 
-def log_transitions(model: Hmm, speakers: Tensor, pdfs: Tensor) -> tuple[Tensor, Tensor]:
+def log_transitions(model: HmmSet, speakers: Tensor, pdfs: Tensor) -> tuple[Tensor, Tensor]:
     """Of staying and of leaving, for `speakers` [batch] in `pdfs` [batch, states]."""
-    own = speakers % len(model.log_stay)
-    return model.log_stay[own].gather(1, pdfs), log_complement(model.log_stay)[own].gather(1, pdfs)
+    rows = speakers % len(model.log_stay)
+    return model.log_stay[rows].gather(1, pdfs), log_complement(model.log_stay)[rows].gather(
+        1, pdfs
+    )
 
 
 def emit(
-    model: Hmm, frames: Frames, speakers: Tensor, pdfs: Tensor, starts: Tensor, lengths: Tensor
+    model: HmmSet, frames: Frames, speakers: Tensor, pdfs: Tensor, starts: Tensor, lengths: Tensor
 ) -> tuple[Tensor, Runs]:
     """Log-likelihoods [cells] of runs [batch, runs] of each row's frames, under its speaker."""
     runs = Runs.of(speakers[:, None], pdfs, frames.starts[:, None] + starts, lengths)
-    if not isinstance(model, TransformedHmm):
+    if not isinstance(model, TransformedHmmSet):
         return model.log_likelihoods(frames.features, runs), runs
 
     first = frames.longest * torch.arange(len(speakers), device=speakers.device)

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import NamedTuple
 
 import torch
@@ -13,7 +12,6 @@ from spkver.frontend.features import Features
 from spkver.kernels import Band, Graphs
 from spkver.language.lexicon import Prompt
 from spkver.language.networks import Network, compile_graphs
-from spkver.storage import digest
 
 
 class Frames(NamedTuple):
@@ -41,17 +39,17 @@ class Batch(NamedTuple):
     graph: Tensor  # [batch]
     phrase: Tensor  # [batch], each row's place among the phrases
     band: Band | None = None  # by default, every state in every frame
-    guided: bool = False  # the band is another model's alignment, and must be kept
+    prealigned: bool = False  # the band is another model's alignment, and must be kept
 
     def rows(self, index: Tensor) -> "Batch":
         band = self.band and Band(self.band.start[index], self.band.stop[index])
         frames, graph, phrase = self.frames.rows(index), self.graph[index], self.phrase[index]
-        return Batch(frames, self.graphs, graph, phrase, band, self.guided)
+        return Batch(frames, self.graphs, graph, phrase, band, self.prealigned)
 
 
 @dataclass(frozen=True)
 class Phrases:
-    """What was heard in each phrase, and what should have been said."""
+    """The frames of each phrase, and what should have been said."""
 
     features: Features
     prompts: Sequence[Prompt]
@@ -63,9 +61,9 @@ class Phrases:
     def device(self) -> torch.device:
         return self.features.device
 
-    @cached_property
-    def fingerprint(self) -> str:
-        return digest(self.features.fingerprint, "\n".join(map(" ".join, self.prompts)))
+    @property
+    def fingerprint(self) -> object:
+        return self.features, list(self.prompts)
 
     def select(self, index: Sequence[int]) -> "Phrases":
         """Some phrases, in any order and with repeats; no frames are copied."""
@@ -75,9 +73,9 @@ class Phrases:
         return Phrases(replace(self.features, device=device), self.prompts)
 
     def frames(self, members: Sequence[int]) -> Frames:
-        own = self.features.select(members)
-        lengths = torch.tensor(own.lengths, device=self.device)
-        return Frames(own.read(), starts_of(lengths), lengths, int(own.lengths.max()))
+        chosen = self.features.select(members)
+        lengths = torch.tensor(chosen.lengths, device=self.device)
+        return Frames(chosen.read(), starts_of(lengths), lengths, int(chosen.lengths.max()))
 
     def batch(self, members: Sequence[int], networks: Sequence[Network]) -> Batch:
         """Some phrases, each with its network."""
@@ -86,7 +84,7 @@ class Phrases:
 
     def groups(self, states: Iterable[int]) -> Iterator[list[int]]:
         """Phrases of similar length, as many as the budget allows if each has so many `states`."""
-        widths = (own + self.features.dim for own in states)
+        widths = (count + self.features.dim for count in states)
         shapes = list(zip(self.features.lengths.tolist(), widths, strict=True))
         return padded_batches(shapes, budget(self.device))
 

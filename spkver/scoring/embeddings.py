@@ -5,7 +5,7 @@ from torch import Tensor, nn
 from torch.nn.functional import cosine_similarity, normalize
 
 from spkver.frontend.projections import Affine
-from spkver.storage import storable
+from spkver.serialization import storable
 
 
 @storable

@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn.functional import pad, softplus
 
 from spkver.errors import ShortOfDataError
-from spkver.storage import storable
+from spkver.serialization import storable
 
 _NEWTON_STEPS = 50
 _USUAL = (0.005, 0.995)  # the quantiles of a measure that bound it

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from spkver.language.lexicon import Lexicon, Prompt
 from spkver.language.units import in_context
-from spkver.storage import storable
+from spkver.serialization import storable
 
 _CLEAR_DB = 27.0  # more clarity makes no difference
 _ROOM = (0.03, 0.08)  # the covariance of two signatures: from more than chance, to a whole room

@@ -24,11 +24,11 @@ def warping_distances(tests: Frames, templates: Frames) -> Tensor:
     for key, alike in zip(keys.tolist(), order.split(counts.tolist()), strict=True):
         frames, states = divmod(key, 2**20)
         for rows in alike.split(max(1, budget(order.device) // 16 // (frames * states))):
-            own = (
+            pair = (
                 tests.rows(rows)._replace(longest=frames),
                 templates.rows(rows)._replace(longest=states),
             )
-            distances[rows] = -kernels.forward(_trellis(*own, sizes[rows]), best=True)
+            distances[rows] = -kernels.forward(_trellis(*pair, sizes[rows]), best=True)
     return distances
 
 

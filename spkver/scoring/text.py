@@ -13,7 +13,7 @@ from spkver.language.grammars import loop, prompt_grammar
 from spkver.language.lexicon import Prompt
 from spkver.language.networks import Network
 from spkver.models.background import Background
-from spkver.models.hmm import Hmm
+from spkver.models.hmm_set import HmmSet
 from spkver.models.noises import with_noises
 from spkver.recognition.alignment import Segments, Span, word_spans
 from spkver.recognition.emissions import whole_trellises
@@ -41,11 +41,11 @@ class TextCheck:
         self._free: Callable[[Prompt], Network] = lru_cache(4)(self._rivals_loop)
         self._word_loop = lru_cache(4)(self._loop_of)
 
-    def tolerant(self, models: Hmm) -> Hmm:
+    def tolerant(self, models: HmmSet) -> HmmSet:
         """Speakers' models as the check takes them: with pauses that may hold any noise."""
         return with_noises(models, self.background.model, self.units.silent)
 
-    def shortfalls(self, models: Hmm, phrases: Phrases, trials: Trials) -> Tensor:
+    def shortfalls(self, models: HmmSet, phrases: Phrases, trials: Trials) -> Tensor:
         """How far each trial's prompt falls behind, in nats [trials]: 0 if nothing fits better.
 
         The claimed speaker's model searches both. NaN stands for a phrase that is silent or too
@@ -60,7 +60,7 @@ class TextCheck:
                 shortfalls[chosen] = _gap(*(kernels.forward(t, best=True) for t in trellises))
         return shortfalls
 
-    def verdict(self, model: Hmm, phrase: Phrases) -> Verdict:
+    def verdict(self, model: HmmSet, phrase: Phrases) -> Verdict:
         """Of one phrase, under a model of one speaker."""
         (batches,) = self._batches(phrase)
         (asked, free), _ = whole_trellises(model, batches, batches[0].graph)

@@ -20,18 +20,18 @@ WRONG_TEXT = REJECTED + 0.5
 @dataclass(frozen=True)
 class Trials:
     speakers: Tensor  # [trials], who is claimed
-    phrases: Tensor  # [trials], what is heard
+    phrases: Tensor  # [trials], what is said
 
     @classmethod
     def all(cls, speakers: Tensor, phrases: int) -> "Trials":
         """Each of the `speakers` in turn on every phrase."""
-        heard = torch.arange(phrases, device=speakers.device)
-        return cls(speakers.repeat_interleave(phrases), heard.repeat(len(speakers)))
+        every = torch.arange(phrases, device=speakers.device)
+        return cls(speakers.repeat_interleave(phrases), every.repeat(len(speakers)))
 
     def on(self, members: Tensor, cost: int) -> Iterator[tuple[Tensor, Tensor]]:
         """The trials of some phrases, a budget at a time: their places, and their phrases' rows."""
-        heard, order = self._by_phrase
-        first, stop = (torch.searchsorted(heard, members, right=side) for side in (False, True))
+        phrases, order = self._by_phrase
+        first, stop = (torch.searchsorted(phrases, members, right=side) for side in (False, True))
         trials, rows = order[spans(first, stop - first)], torch.repeat_interleave(stop - first)
         by_speaker = self.speakers[trials].argsort(stable=True)  # few models stay in the cache
         for part in slices(len(trials), cost, budget(members.device)):
@@ -63,6 +63,6 @@ class UnitScores(NamedTuple):
         return sums(self.values.double(), self.sizes[self.phrases]) / self.sizes[self.phrases]
 
 
-def closed(scores: Tensor) -> Tensor:
+def reject_nan(scores: Tensor) -> Tensor:
     """With `REJECTED` for each score that is not a number."""
     return torch.where(scores.isfinite(), scores.clamp(min=REJECTED + 1), REJECTED)

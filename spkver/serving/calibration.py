@@ -14,8 +14,8 @@ from spkver.errors import InputError
 from spkver.evaluation.confidence import Key
 from spkver.language.lexicon import Lexicon, Prompt
 from spkver.serving.judge import Judge, Unjudgeable
+from spkver.serving.model_files import Calibration
 from spkver.serving.store import Store
-from spkver.serving.stored import Calibration
 from spkver.serving.thresholds import Calibrated, Rate, threshold_for
 from spkver.settings import CorpusSettings
 from spkver.settings.changes import within
@@ -73,13 +73,13 @@ def _scored(
     ratios = torch.full((len(tests), len(names)), torch.nan, dtype=torch.float64)
     said = torch.zeros_like(ratios, dtype=torch.bool)
     for row, (speaker, (utterance, prompt)) in enumerate(zip(speakers, tests, strict=True)):
-        listener = judge.listener_for(store.read(speaker)) if speaker in names else None
+        text_model = judge.text_model_for(store.read(speaker)) if speaker in names else None
         try:
-            heard = judge.hear(read_audio(utterance.source), prompt, listener)
+            analysis = judge.analyse(read_audio(utterance.source), prompt, text_model)
         except Unjudgeable:
             continue
-        ratios[row] = ratios.new_tensor([llr for g in groups for llr in judge.ratios(g, heard)])
-        said[row] = not judge.text_fault(heard.verdict)
+        ratios[row] = ratios.new_tensor([llr for g in groups for llr in judge.ratios(g, analysis)])
+        said[row] = not judge.text_fault(analysis.verdict)
     return ratios.flatten(), said.flatten()
 
 

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 from spkver.data.audio import Recording
 from spkver.evaluation.plots import png
-from spkver.serving.listening import Timed
+from spkver.serving.recordings import Timed
 
 
 def evidence_picture(

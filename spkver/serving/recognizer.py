@@ -9,12 +9,12 @@ from typing import Any
 
 from spkver.devices import choose_device
 from spkver.errors import InputError
-from spkver.models.hmm import Hmm
+from spkver.models.hmm_set import HmmSet
 from spkver.models.noises import with_noises
 from spkver.processes import one_thread
 from spkver.recognition.decoding import decode, decoding_network, second_opinion
-from spkver.serving import stored
-from spkver.serving.listening import Audio, in_seconds, phrases_of, recording_of
+from spkver.serving import model_files
+from spkver.serving.recordings import Audio, in_seconds, phrases_of, recording_of
 from spkver.serving.transcripts import Transcript
 from spkver.settings.changes import updated
 from spkver.settings.methods import DecodingSettings
@@ -30,10 +30,10 @@ class Recognizer:
     ) -> None:
         """With a file from `spkver train`, or by default the English model."""
         self.device = choose_device(device)
-        path = Path(model or stored.ENGLISH)
-        self.part = stored.load(path, stored.Model, self.device, trust_code).listener
+        path = Path(model or model_files.ENGLISH)
+        self.part = model_files.load(path, model_files.Model, self.device, trust_code).text_checker
         hmm, self._units, _ = self.part.background
-        self._model = with_noises(hmm, hmm, self._units.silent) if isinstance(hmm, Hmm) else hmm
+        self._model = with_noises(hmm, hmm, self._units.silent) if isinstance(hmm, HmmSet) else hmm
 
     def recognize(
         self,
@@ -44,20 +44,22 @@ class Recognizer:
     ) -> list[Transcript]:
         """`decoding` changes `DecodingSettings`; `opinions` are other weights to ask."""
         settings = updated(DecodingSettings(), decoding)
-        weights = [settings.opw, *(updated(settings, {"opw": own}).opw for own in opinions)]
+        weights = [settings.opw, *(updated(settings, {"opw": weight}).opw for weight in opinions)]
         model, units = self._model, self._units
         network, transcripts = decoding_network(units, settings), []
         audio = audio if isinstance(audio, list | tuple) else [audio]  # type: ignore[list-item]
         for first in range(0, len(audio), _AT_ONCE):
-            recordings = [recording_of(own, rate) for own in audio[first : first + _AT_ONCE]]
+            recordings = [recording_of(clip, rate) for clip in audio[first : first + _AT_ONCE]]
             with one_thread() if len(audio) <= _FEW else nullcontext():
                 phrases = phrases_of(self.part, recordings, [()] * len(recordings), self.device)
                 found = decode(model, units, phrases, network, weights, settings.beam)
             transcripts += [
                 Transcript(
-                    in_seconds(best.spans, self.part, own), len(own.samples) / own.rate, agreed
+                    in_seconds(best.spans, self.part, recording),
+                    len(recording.samples) / recording.rate,
+                    agreed,
                 )
-                for best, own, agreed in zip(
+                for best, recording, agreed in zip(
                     found[0], recordings, second_opinion(found), strict=True
                 )
             ]

@@ -12,8 +12,8 @@ from spkver.cache import locked
 from spkver.devices import CPU
 from spkver.errors import InputError
 from spkver.files import PARTIAL
-from spkver.serving import stored
-from spkver.serving.stored import Calibration, Model, Speaker
+from spkver.serving import model_files
+from spkver.serving.model_files import Calibration, Model, Speaker
 
 _LONGEST_NAME = 60
 _CURLY = "\N{RIGHT SINGLE QUOTATION MARK}"
@@ -40,8 +40,8 @@ class Store:
 
     @cached_property
     def model(self) -> Model:
-        path = self._given or (self._copy if self._copy.exists() else stored.ENGLISH)
-        model = stored.load(path, Model, self.device, self._trust_code)
+        path = self._given or (self._copy if self._copy.exists() else model_files.ENGLISH)
+        model = model_files.load(path, Model, self.device, self._trust_code)
         if self._given:
             self._check_copy(model)
         return model
@@ -70,7 +70,7 @@ class Store:
         return self.folder / "prompts" / f"{self.path(name).stem}.json"
 
     def read(self, name: str) -> Speaker:
-        speaker = stored.load(self.path(name, enrolled=True), Speaker, self.device)
+        speaker = model_files.load(self.path(name, enrolled=True), Speaker, self.device)
         self._check_belongs(f"{name} was enrolled", speaker.model)
         return speaker
 
@@ -84,13 +84,13 @@ class Store:
     def calibration(self) -> Calibration | None:
         if not self._calibration.exists():
             return None
-        calibration = stored.load(self._calibration, Calibration, CPU)
+        calibration = model_files.load(self._calibration, Calibration, CPU)
         self._check_belongs(f"{self.folder} was calibrated", calibration.model)
         return calibration
 
     def keep_calibration(self, calibration: Calibration) -> None:
         with self.writing():
-            stored.save(self._calibration, calibration)
+            model_files.save(self._calibration, calibration)
 
     @contextmanager
     def writing(self) -> Iterator[None]:
@@ -100,7 +100,7 @@ class Store:
         with self._locked():
             self._check_copy(self.model)
             if not self._copy.exists():
-                stored.save(self._copy, self.model)
+                model_files.save(self._copy, self.model)
             yield
 
     @contextmanager
@@ -116,7 +116,7 @@ class Store:
             raise InputError(f"{what} with the model {identity}, not {self.model.identity}")
 
     def _check_copy(self, model: Model) -> None:
-        if self._copy.exists() and (kept := stored.identity_of(self._copy)) != model.identity:
+        if self._copy.exists() and (kept := model_files.identity_of(self._copy)) != model.identity:
             raise InputError(
                 f"{self.folder} belongs to the model {kept}, not {model.identity} ({self._given})"
             )

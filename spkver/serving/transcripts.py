@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from spkver.serving.listening import Timed
+from spkver.serving.recordings import Timed
 
 
 class Transcript(NamedTuple):

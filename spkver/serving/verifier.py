@@ -19,15 +19,15 @@ from spkver.devices import choose_device
 from spkver.errors import InputError
 from spkver.language.lexicon import MOST_WORDS, Prompt
 from spkver.language.vocabulary import digits
-from spkver.models.hmm import Hmm
+from spkver.models.hmm_set import HmmSet
 from spkver.processes import one_thread
-from spkver.serving import challenges, stored
+from spkver.serving import challenges, model_files
 from spkver.serving.calibration import calibrated
 from spkver.serving.evidence import phone_evidence
-from spkver.serving.judge import Heard, Judge, Unjudgeable, Voices
-from spkver.serving.listening import Audio, Timed, recording_of
+from spkver.serving.judge import Analysis, Judge, Unjudgeable, Voices
+from spkver.serving.model_files import Speaker
+from spkver.serving.recordings import Audio, Timed, recording_of
 from spkver.serving.store import Store
-from spkver.serving.stored import Speaker
 from spkver.serving.thresholds import Calibrated, threshold_for
 from spkver.settings.changes import within
 
@@ -86,7 +86,7 @@ class Verifier:
         self.threshold = (
             threshold_for(self._impostors, false_accepts) if threshold is None else threshold
         )
-        self.units = self.model.listener.background.units
+        self.units = self.model.text_checker.background.units
         self.lexicon = self.units.lexicon
         if digit_by_digit:
             self.lexicon = replace(self.lexicon, digit_by_digit=True)
@@ -121,17 +121,17 @@ class Verifier:
         recordings = [recording_of(clip, rate, f"recording {i}") for i, clip in enumerate(clips, 1)]
         texts *= len(clips) // len(texts)
         prompts = self.lexicon.prompts(zip((r.name for r in recordings), texts, strict=True))
-        heard = [
+        analysis = [
             self._fit_to_enrol(recording, prompts[said], trust_text)
             for recording, said in zip(recordings, texts, strict=True)
         ]
         with self.store.writing():
             path, earlier = self.store.path(name), self.store.read(name) if add else None
             if earlier and not force:
-                self._check_same_voice(name, earlier, heard)
+                self._check_same_voice(name, earlier, analysis)
             if not add and not overwrite and path.exists():
                 raise InputError(f"{name} is already enrolled; use --add or --overwrite")
-            stored.save(path, speaker := self._judge.speaker(heard, earlier))
+            model_files.save(path, speaker := self._judge.speaker(analysis, earlier))
         return speaker.recordings
 
     @one_thread()
@@ -146,13 +146,13 @@ class Verifier:
             raise InputError(f"nobody is enrolled in {self.store.folder}")
         recording, prompt = recording_of(audio, rate), self._prompt_of(text)
         try:
-            heard = self._judge.hear(recording, prompt)
+            analysis = self._judge.analyse(recording, prompt)
         except Unjudgeable as fault:
             return [self._unjudged(name, f"the recording {fault}") for name in names]
         ratios, faults = dict[str, float](), dict[str, str]()
         for group in batched(self._readable(names, faults), _AT_ONCE):
             members, speakers = zip(*group, strict=True)
-            found = self._judge.ratios(self._judge.voices(speakers), heard)
+            found = self._judge.ratios(self._judge.voices(speakers), analysis)
             ratios |= zip(members, found, strict=True)
         faults |= {name: _NO_SCORE for name, llr in ratios.items() if not isfinite(llr)}
         ranked = sorted((name for name in ratios if name not in faults), key=lambda n: -ratios[n])
@@ -197,7 +197,7 @@ class Verifier:
         """Each word of the text in time, with the HMMs' log ratio per frame in each phone."""
         recording, prompt = recording_of(audio, rate), self._prompt_of(text)
         _, model = self._speaker(name)
-        return phone_evidence(self.model.listener, self._judge.anyone, model, recording, prompt)
+        return phone_evidence(self.model.text_checker, self._judge.anyone, model, recording, prompt)
 
     def prompt(self, length: int = 6) -> str:
         """Digits that nobody could have recorded in advance, as words."""
@@ -215,13 +215,13 @@ class Verifier:
     def _prompt_of(self, text: str) -> Prompt:
         return self.lexicon.prompts([("the text", text)])[text]
 
-    def _speaker(self, name: str) -> tuple[Voices, Hmm]:
+    def _speaker(self, name: str) -> tuple[Voices, HmmSet]:
         """Adapted again whenever the speaker's file has changed."""
         return self._adapted(name, stamp(self.store.path(name, enrolled=True)))
 
-    def _adapt(self, name: str, _stamp: tuple) -> tuple[Voices, Hmm]:
+    def _adapt(self, name: str, _stamp: tuple) -> tuple[Voices, HmmSet]:
         speaker = self.store.read(name)
-        return self._judge.voices([speaker]), self._judge.listener_for(speaker)
+        return self._judge.voices([speaker]), self._judge.text_model_for(speaker)
 
     def _readable(self, names: list[str], faults: dict[str, str]) -> Iterator[tuple[str, Speaker]]:
         """What is wrong with the others is put in `faults`."""
@@ -234,18 +234,18 @@ class Verifier:
     @torch.inference_mode()
     def _decision(self, name: str, recording: Recording, prompt: Prompt) -> Decision:
         """Accepts only on comparisons that hold, so that no NaN can."""
-        voices, listener = self._speaker(name)
+        voices, text_model = self._speaker(name)
         try:
-            heard = self._judge.hear(recording, prompt, listener)
+            analysis = self._judge.analyse(recording, prompt, text_model)
         except Unjudgeable as fault:
             return self._unjudged(name, f"the recording {fault}")
-        (llr,), verdict = self._judge.ratios(voices, heard), heard.verdict
+        (llr,), verdict = self._judge.ratios(voices, analysis), analysis.verdict
         if not (isfinite(llr) and isfinite(verdict.shortfall)):
             return self._unjudged(name, _NO_SCORE)
         text_fault = self._judge.text_fault(verdict)
         faults = [text_fault] if text_fault else []
         if not llr > self.threshold:
-            noisy = self._judge.is_noisy(heard, voices.qualities[0])
+            noisy = self._judge.is_noisy(analysis, voices.qualities[0])
             faults.append(
                 "the recording is too noisy to confirm the voice" if noisy else _OTHER_VOICE
             )
@@ -257,23 +257,23 @@ class Verifier:
     def _unjudged(self, name: str, reason: str) -> Decision:
         return Decision(name, False, reason, None, self.threshold, False, None)
 
-    def _fit_to_enrol(self, recording: Recording, prompt: Prompt, trust_text: bool) -> Heard:
+    def _fit_to_enrol(self, recording: Recording, prompt: Prompt, trust_text: bool) -> Analysis:
         """A model made from noise, or from other words than its text, would be quietly wrong."""
         try:
-            heard = self._judge.hear(recording, prompt)
+            analysis = self._judge.analyse(recording, prompt)
         except Unjudgeable as fault:
             raise InputError(f"{recording.name}: {fault}") from None
-        if not trust_text and heard.verdict.shortfall > _GROSS * (len(prompt) + 2):
+        if not trust_text and analysis.verdict.shortfall > _GROSS * (len(prompt) + 2):
             raise InputError(
                 f"{recording.name}: does not seem to say '{' '.join(prompt)}';"
                 " if it does, use --trust-text"
             )
-        return heard
+        return analysis
 
-    def _check_same_voice(self, name: str, speaker: Speaker, recordings: list[Heard]) -> None:
+    def _check_same_voice(self, name: str, speaker: Speaker, recordings: list[Analysis]) -> None:
         """Together they must pass, and none may be far off."""
         voices = self._judge.voices([speaker])
-        ratios = [self._judge.ratios(voices, heard)[0] for heard in recordings]
+        ratios = [self._judge.ratios(voices, analysis)[0] for analysis in recordings]
         least = min(self.threshold, threshold_for(self._impostors, _LENIENT))
         if not (fmean(ratios) > self.threshold and all(llr > least for llr in ratios)):
             worst = recordings[ratios.index(min(ratios))].words.name

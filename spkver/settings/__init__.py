@@ -2,11 +2,10 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from math import inf
 from typing import Any, Self
 
-from spkver.errors import InputError
-from spkver.settings import best
-from spkver.settings.changes import flattened, one_of, updated, within
+from spkver.settings.changes import updated, within
 from spkver.settings.frontend import EmbeddingSettings, FrontendSettings
 from spkver.settings.inputs import (
     CohortSettings,
@@ -24,14 +23,8 @@ from spkver.settings.methods import (
     TextSettings,
     TrainingSettings,
 )
+from spkver.settings.presets import PART_GROUPS, edited, frontend_changes, preset
 
-HMM_SYSTEMS = ("hmm_mllr", "hmm_map", "hmm_mllr_map", "hmm_baum_welch", "hmm_fmllr")
-FUSED = ("fusion", "best")
-SYSTEMS = (*HMM_SYSTEMS, "hmm_jfa", "gmm_ubm", "gmm_jfa", "dtw", "embedding", *FUSED)
-NORMALIZATIONS = (
-    *("none", "tnorm", "tnorm_phone", "tnorm_state", "phone_average", "state_average"),
-    *("znorm", "snorm", "asnorm"),
-)
 METHOD = (
     "system",
     "normalization",
@@ -45,16 +38,28 @@ METHOD = (
 )
 """The settings in which the members of a fusion may differ."""
 
+_EDITS = tuple(f"{group}." for group in PART_GROUPS)
+
 
 @dataclass(frozen=True)
 class CacheSettings:
     dir: str | None = "auto"  # the user's cache folder; null keeps nothing
+    max_gb: float | None = None  # by default 1 in the user's cache folder, and else no limit
+
+    def __post_init__(self) -> None:
+        within("cache.max_gb", self.max_gb, 0)
+
+    @property
+    def limit(self) -> float:
+        """In bytes."""
+        usual = 1.0 if self.dir == "auto" else inf
+        return 1e9 * (usual if self.max_gb is None else self.max_gb)
 
 
 @dataclass(frozen=True)
 class Settings:
-    system: str = "hmm_mllr"
-    normalization: str | None = None  # by default none, but snorm for `best`
+    system: str = "hmm_mllr"  # a recipe in conf/system, or the import path of a class
+    normalization: str | None = None  # likewise; by default the system's usual one, or none
     calibrate: bool = False  # turn scores into log-likelihood ratios
     identify: bool = False  # also try every test against every model
     out: str = "runs/latest"
@@ -77,83 +82,35 @@ class Settings:
     embedding: EmbeddingSettings = EmbeddingSettings()
     text: TextSettings = TextSettings()
     fusion: FusionSettings = FusionSettings()
+    config_dir: str | None = None  # the user's own recipes and presets, laid out as conf/ is
+    recipes: dict | None = None  # by group, a recipe that differs from its file
 
     def __post_init__(self) -> None:
-        one_of("system", self.system, SYSTEMS)
-        one_of("normalization", self.normalization, NORMALIZATIONS)
         within("seed", self.seed, 0, 2**32)
         within("batch_size", self.batch_size, 1)
-        if self.scored_by != "utterance" and self.system not in (*HMM_SYSTEMS, "fusion"):
-            raise InputError(f"normalization={self.normalization} needs an HMM, not {self.system}")
-        if self.system == "hmm_fmllr" and self.adaptation.passes > 1:
-            raise InputError("adaptation.passes: hmm_fmllr makes one pass")
-        if self.adaptation.variances != "none" and self.system not in ("hmm_mllr", "fusion"):
-            raise InputError(f"adaptation.variances is for hmm_mllr, not {self.system}")
+        for group in PART_GROUPS:
+            self.recipe(group)
+
+    def recipe(self, group: str) -> dict[str, Any]:
+        """Of the system or of the normalisation: its `_target_`, and its options."""
+        if self.recipes and group in self.recipes:
+            return self.recipes[group]
+        return preset(group, getattr(self, group) or "none", self.config_dir)[group]
 
     def updated(self, changes: Mapping[str, Any]) -> Self:
-        """With `changes`, nested or dotted: `{"model.gaussians": 40}`."""
-        return updated(self, changes)
+        """With `changes`, nested or dotted: `{"model.gaussians": 40}`.
 
-    @property
-    def gaussians(self) -> int:
-        return self.model.gaussians or {"gmm_ubm": 256, "gmm_jfa": 64, "hmm_jfa": 4}.get(
-            self.system, 8
-        )
-
-    @property
-    def calibrated(self) -> bool:
-        return self.calibrate or self.system == "best"
-
-    @property
-    def uses_cohort(self) -> bool:
-        return "norm" in (self.normalization or "")
-
-    @property
-    def scored_by(self) -> str:
-        """The unit that a score averages over."""
-        parts = (self.normalization or "").split("_")
-        return next((unit for unit in ("phone", "state") if unit in parts), "utterance")
-
-    def members(self) -> list["Settings"]:
-        """The single systems that make up this one."""
-        if self.system in FUSED:
-            return [self._member(changes) for changes in self.member_changes()]
-        normalization = self.normalization or "none"
-        return [self.updated({"model.gaussians": self.gaussians, "normalization": normalization})]
-
-    def member_changes(self) -> list[dict[str, Any]]:
-        """What each member sets for itself, by dotted name. It inherits the rest."""
-        if self.system == "best":
-            default = {} if self.normalization else {"normalization": "snorm"}
-            return [flattened(member | default) for member in best.MEMBERS]
-        members = self.fusion.members if self.system == "fusion" else [{}]
-        return [flattened(own) if isinstance(own, Mapping) else {"system": own} for own in members]
-
-    def listener(self) -> "Settings":
-        """The system that checks what was said. It takes after this one, if that has HMMs."""
-        own = Settings(seed=self.seed, training=self.training, cohort=self.cohort)
-        if self.system in ("gmm_ubm", "gmm_jfa", "embedding"):
-            own = own.updated({"frontend.sample_rate": self.frontend.sample_rate})
-        else:
-            own = replace(
-                own, frontend=self.frontend, model=self.model, augmentation=self.augmentation
-            )
-        if own.frontend.two_streams:
-            own = replace(own, frontend=own.frontend.plain)
-        if own.frontend.cepstra is None and own.frontend == own.frontend.plain:
-            own = own.updated({"frontend": {"cepstra": 12, "deltas": 2}})  # better for words
-        close = {"tau": 3.0, "prior_frames": 100.0}  # to the speaker, as a verifier may not be
-        return own.updated({"system": "hmm_mllr_map", "adaptation": close}).members()[0]
-
-    def _member(self, changes: dict[str, Any]) -> "Settings":
-        """What only an HMM can take, its size and normalisation by unit, passes only to HMMs."""
-        if changes.get("system", "fusion") in FUSED:
-            raise InputError(f"fusion.members: {changes} must name a single system")
-        for key in changes:
-            one_of("fusion.members may change", key.partition(".")[0], METHOD)
-        base = self
-        if changes["system"] not in HMM_SYSTEMS:
-            whole = (self.normalization or "none").replace("_phone", "").replace("_state", "")
-            normalization = "none" if whole.endswith("average") else whole
-            base = replace(self, normalization=normalization).updated({"model.gaussians": None})
-        return base.updated(changes).members()[0]
+        `system` and `normalization` take a name or a whole recipe, and `system.KEY` edits one.
+        """
+        plain = frontend_changes(changes, changes.get("config_dir", self.config_dir))
+        edits = {key: plain.pop(key) for key in changes if key.startswith(_EDITS)}
+        recipes = {g: recipe for g, recipe in (self.recipes or {}).items() if g not in plain}
+        for group in PART_GROUPS:
+            if isinstance(recipe := plain.get(group), Mapping):
+                recipes[group], plain[group] = dict(recipe), recipe.get("_target_", group)
+        settings = updated(self, {"recipes": recipes or None, **plain})
+        for key, value in edits.items():
+            group, _, path = key.partition(".")
+            recipe = edited(settings.recipe(group), path, value)
+            settings = replace(settings, recipes={**(settings.recipes or {}), group: recipe})
+        return settings

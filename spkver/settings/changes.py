@@ -9,7 +9,7 @@ from typing import Any, get_args, get_origin
 
 from spkver.errors import InputError
 
-_MAPPINGS = ("options", "where")
+_MAPPINGS = ("options", "where", "recipes", "system", "normalization")
 
 
 def one_of(name: str, value: Any, choices: tuple) -> None:
@@ -36,8 +36,8 @@ def updated(settings: Any, changes: Mapping[str, Any], prefix: str = "") -> Any:
             groups.setdefault(name, {}).update({rest: value} if rest else value)
         else:
             new[name] = _as(kind, value, prefix + name)
-    for name, own in groups.items():
-        new[name] = updated(new.get(name, getattr(settings, name)), own, f"{prefix}{name}.")
+    for name, of_group in groups.items():
+        new[name] = updated(new.get(name, getattr(settings, name)), of_group, f"{prefix}{name}.")
     return replace(settings, **new)
 
 

@@ -90,13 +90,6 @@ class AdaptationSettings:
         within("adaptation.prior_frames", self.prior_frames, 0, 1e9)
         one_of("adaptation.variances", self.variances, ("none", "scale", "covariance"))
 
-    @property
-    def leaf_gaussians_per_dim(self) -> int:
-        """A prior pins a transform down however few Gaussians share it. Without one, HTK's rule."""
-        if self.gaussians_per_dim is not None:
-            return self.gaussians_per_dim
-        return 0 if self.prior_frames >= 100 else 3
-
 
 @dataclass(frozen=True)
 class ScoringSettings:

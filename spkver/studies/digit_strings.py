@@ -21,8 +21,8 @@ def digit_strings(task: Task, folder: Path, length: int, tests: int, seed: int) 
     protocol, words = task.protocol, set(digits(task.lexicon))
     if all(len(task.prompt(name)) == 1 for name in protocol.tests):
         phrased = any(len(task.prompt(name)) > 1 for name in protocol.background)
-        own = replace(protocol, background=[]) if phrased else protocol
-        corpus, joined = join_words(task.corpus, own, folder, length, tests, seed)
+        to_join = replace(protocol, background=[]) if phrased else protocol
+        corpus, joined = join_words(task.corpus, to_join, folder, length, tests, seed)
         protocol = replace(joined, background=protocol.background) if phrased else joined
         task = Task.of(task.corpus | corpus, task.lexicon, protocol)
     trials = [

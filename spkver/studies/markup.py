@@ -21,7 +21,10 @@ def as_csv(rows: Rows) -> str:
     """Text that a spreadsheet would run as a formula gets an apostrophe before it."""
     text = io.StringIO()
     csv.writer(text, lineterminator="\n").writerows(
-        ["'" + own if isinstance(own, str) and re.match(r"\s*[=+@-]", own) else own for own in row]
+        [
+            "'" + cell if isinstance(cell, str) and re.match(r"\s*[=+@-]", cell) else cell
+            for cell in row
+        ]
         for row in rows
     )
     return text.getvalue()

@@ -14,13 +14,13 @@ from spkver.evaluation.plots import png
 from spkver.evaluation.words import Verdicts, WordErrors
 from spkver.files import discard_aside, set_aside, write_bytes, write_text
 from spkver.language.vocabulary import digits
+from spkver.pipeline.effects import ignored_settings
 from spkver.pipeline.stages import Stages
 from spkver.pipeline.task import Task
 from spkver.pipeline.workspace import workspace
 from spkver.recognition.decoding import decode, decoding_network, filler_confidence, second_opinion
 from spkver.settings import Settings
 from spkver.settings.changes import flattened
-from spkver.settings.effects import ignored_settings
 from spkver.settings.methods import DecodingSettings
 from spkver.settings.presets import preset
 from spkver.studies.digit_strings import digit_strings, is_string, unseen_strings
@@ -71,8 +71,8 @@ def reproduce_opw(name: str, changes: Mapping[str, Any]) -> str:
     )
     heard: dict[tuple[str, bool], list[Heard]] = {}
     for fold in folds:
-        for key, own in _listen(fold).items():
-            heard.setdefault(key, []).extend(own)
+        for key, strings in _listen(fold).items():
+            heard.setdefault(key, []).extend(strings)
 
     pages = {table: _written(table, heard, base) for table in _NAMES}
     discard_aside(outputs)
@@ -109,7 +109,7 @@ def _written(name: str, heard: dict[tuple[str, bool], list[Heard]], base: Settin
     if not first:
         write_bytes(
             out / f"{name}.png",
-            _curves({own: heard[own, False] for own in ("clean", "mismatched")}),
+            _curves({condition: heard[condition, False] for condition in ("clean", "mismatched")}),
         )
     return text
 
@@ -119,7 +119,7 @@ def _listen(settings: Settings) -> dict[tuple[str, bool], list[Heard]]:
     with TemporaryDirectory() as folder:
         task = digit_strings(Task.read(settings), Path(folder), _LENGTH, _STRINGS, settings.seed)
         words, names = set(digits(task.lexicon)), unseen_strings(task)
-        strings = [own for own in task.protocol.background if is_string(task.prompt(own), words)]
+        strings = [name for name in task.protocol.background if is_string(task.prompt(name), words)]
         speakers = sorted(task.corpus.by_speaker(names))
         if not strings or len(speakers) < 2:
             raise ShortOfDataError("digit strings are needed from the background and two clients")
@@ -142,18 +142,20 @@ def _listen(settings: Settings) -> dict[tuple[str, bool], list[Heard]]:
     opinions, (fillers,) = decoded
     heard: dict[tuple[str, bool], list[Heard]] = {}
     confidences = filler_confidence(opinions[WEIGHTS.index(1.0)], fillers)
-    for index, own in enumerate(zip(*opinions, strict=True)):
+    for index, by_weight in enumerate(zip(*opinions, strict=True)):
         speaker = task.corpus.utterances[both[index]].speaker
         key = "clean" if index < len(names) else "mismatched", speaker in speakers[::2]
         one = Heard(
-            phrases.prompts[index], dict(zip(WEIGHTS, own, strict=True)), confidences[index]
+            phrases.prompts[index], dict(zip(WEIGHTS, by_weight, strict=True)), confidences[index]
         )
         heard.setdefault(key, []).append(one)
     return heard
 
 
 def _errors(heard: list[Heard], weight: float) -> WordErrors:
-    return WordErrors.of([own.said for own in heard], [own.opinions[weight].words for own in heard])
+    return WordErrors.of(
+        [string.said for string in heard], [string.opinions[weight].words for string in heard]
+    )
 
 
 def _table1(development: list[Heard], report: list[Heard]) -> list[Row]:
@@ -162,7 +164,7 @@ def _table1(development: list[Heard], report: list[Heard]) -> list[Row]:
     )
     rows: list[Row] = []
     for label, weight in [
-        *((f"OPW {own:g}", own) for own in _TABLE1),
+        *((f"OPW {weight:g}", weight) for weight in _TABLE1),
         (f"chosen: OPW {chosen:g}", chosen),
     ]:
         errors = _errors(report, weight)
@@ -177,24 +179,28 @@ def _table1(development: list[Heard], report: list[Heard]) -> list[Row]:
 
 def _verdicts(heard: list[Heard], accepted: list[bool]) -> Verdicts:
     return Verdicts.of(
-        [own.said for own in heard], [own.opinions[1.0].words for own in heard], accepted
+        [string.said for string in heard],
+        [string.opinions[1.0].words for string in heard],
+        accepted,
     )
 
 
 def _by_opinion(heard: list[Heard], *weights: float) -> Verdicts:
     return _verdicts(
-        heard, second_opinion([[own.opinions[w] for own in heard] for w in (1.0, *weights)])
+        heard, second_opinion([[string.opinions[w] for string in heard] for w in (1.0, *weights)])
     )
 
 
 def _by_filler(heard: list[Heard], threshold: float) -> Verdicts:
-    return _verdicts(heard, [own.confidence >= threshold for own in heard])
+    return _verdicts(heard, [string.confidence >= threshold for string in heard])
 
 
 def _table2(development: list[Heard], report: list[Heard]) -> list[Row]:
-    thresholds = [-float("inf"), *sorted(own.confidence for own in development)]
-    threshold = min(thresholds, key=lambda own: _by_filler(development, own).cer)
-    chosen = min(_nearest_first(WEIGHTS)[1:], key=lambda own: _by_opinion(development, own).cer)
+    thresholds = [-float("inf"), *sorted(string.confidence for string in development)]
+    threshold = min(thresholds, key=lambda limit: _by_filler(development, limit).cer)
+    chosen = min(
+        _nearest_first(WEIGHTS)[1:], key=lambda weight: _by_opinion(development, weight).cer
+    )
     systems = {
         "length filter alone": _by_opinion(report),
         "phone fillers": _by_filler(report, threshold),
@@ -204,8 +210,8 @@ def _table2(development: list[Heard], report: list[Heard]) -> list[Row]:
         f"chosen: OPW {chosen:g}": _by_opinion(report, chosen),
     }
     return [
-        (name, [*own, own.trr, own.frr, own.cer], _TABLE2.get(name, ()))
-        for name, own in systems.items()
+        (name, [*verdicts, verdicts.trr, verdicts.frr, verdicts.cer], _TABLE2.get(name, ()))
+        for name, verdicts in systems.items()
     ]
 
 
@@ -217,10 +223,10 @@ def _nearest_first(weights: Sequence[float]) -> list[float]:
 def _curves(conditions: Mapping[str, list[Heard]]) -> bytes:
     figure = Figure(figsize=(9, 4), dpi=110, layout="constrained")
     for axes, (condition, heard) in zip(figure.subplots(1, 2), conditions.items(), strict=True):
-        fillers = [_by_filler(heard, own) for own in sorted(one.confidence for one in heard)]
+        fillers = [_by_filler(heard, limit) for limit in sorted(one.confidence for one in heard)]
         axes.plot(
-            [own.frr for own in fillers],
-            [own.trr for own in fillers],
+            [verdicts.frr for verdicts in fillers],
+            [verdicts.trr for verdicts in fillers],
             label="phone fillers, by threshold",
         )
         opinions = [
@@ -229,8 +235,8 @@ def _curves(conditions: Mapping[str, list[Heard]]) -> bytes:
             if weight <= 1
         ]
         axes.plot(
-            [own.frr for own in opinions],
-            [own.trr for own in opinions],
+            [verdicts.frr for verdicts in opinions],
+            [verdicts.trr for verdicts in opinions],
             "o-",
             label="second opinions, by lowest OPW",
         )

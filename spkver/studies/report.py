@@ -54,7 +54,9 @@ def paired(first: str | Path, second: str | Path, pool: bool = False) -> Differe
     trials, others = ours.trials, theirs.trials
     if sorted(trials) != sorted(others):
         raise InputError(f"{first} and {second} scored different trials, so they cannot be paired")
-    order, other_order = (sorted(range(len(own)), key=own.__getitem__) for own in (trials, others))
+    order, other_order = (
+        sorted(range(len(listed)), key=listed.__getitem__) for listed in (trials, others)
+    )
     scores = torch.empty_like(ours.scores)
     scores[order] = theirs.scores[other_order]
     return compare(ours.scores, scores, ours.key)
@@ -100,17 +102,20 @@ class _Pivot:
         listed = len(axes) == 1 or 2 * len(cells) <= full
         self.across, self.down, rest = ([], axes, []) if listed else (axes[:1], axes[1:2], axes[2:])
         self.pages: dict[str, _Grid] = {}
-        for cell in sorted(cells, key=lambda cell: [natural(own) for own in cell.at(rest)]):
+        for cell in sorted(cells, key=lambda cell: [natural(value) for value in cell.at(rest)]):
             place = ", ".join(cell.at(self.down)), ", ".join(cell.at(self.across)) or "EER"
             self.pages.setdefault(_named(cell, rest), {})[place] = cell
         places = [place for grid in self.pages.values() for place in grid]
         self.rows, self.columns = (
-            Scale(", ".join(own), sorted({place[side] for place in places}, key=natural))
-            for side, own in enumerate((self.down, self.across))
+            Scale(", ".join(axes), sorted({place[side] for place in places}, key=natural))
+            for side, axes in enumerate((self.down, self.across))
         )
 
     def table(self, grid: _Grid) -> list[list[str]]:
-        head = [f"{self.columns.name}={own}" if self.across else own for own in self.columns.labels]
+        head = [
+            f"{self.columns.name}={label}" if self.across else label
+            for label in self.columns.labels
+        ]
         lines = zip(self.rows.labels, self._lines(grid), strict=True)
         return [[self.rows.name, *head], *([row, *map(_text, line)] for row, line in lines)]
 
@@ -126,10 +131,10 @@ class _Pivot:
             Panel(
                 title,
                 [
-                    [c.measures.get("eer", nan) if c else nan for c in own]
-                    for own in self._lines(grid)
+                    [c.measures.get("eer", nan) if c else nan for c in line]
+                    for line in self._lines(grid)
                 ],
-                [[_text(c).replace(" (", "\n(") for c in own] for own in self._lines(grid)],
+                [[_text(c).replace(" (", "\n(") for c in line] for line in self._lines(grid)],
             )
             for title, grid in self.pages.items()
         ]
@@ -143,7 +148,9 @@ class _Pivot:
             yield f"report-det-{number}.png", det_picture(curves, title, notes)
 
     def _lines(self, grid: _Grid) -> list[list[Cell | None]]:
-        return [[grid.get((row, own)) for own in self.columns.labels] for row in self.rows.labels]
+        return [
+            [grid.get((row, column)) for column in self.columns.labels] for row in self.rows.labels
+        ]
 
     def _overlays(self) -> Iterator[tuple[str, list[Cell]]]:
         """The finished cells of each page, or of each row where a page has too many."""

@@ -9,22 +9,22 @@ import torch
 from torch import Tensor
 from tqdm.auto import tqdm
 
-from spkver.errors import ShortOfDataError
+from spkver.errors import ShortOfDataError, UnreadError
 from spkver.evaluation.confidence import Key, interval
 from spkver.evaluation.metrics import Roc
 from spkver.evaluation.plots import det_picture
 from spkver.files import discard_aside, set_aside, write_bytes, write_text
+from spkver.pipeline.effects import ignored_settings
 from spkver.pipeline.evaluation import evaluate
 from spkver.pipeline.task import Task
 from spkver.scoring.fusion import sum_fusion
-from spkver.scoring.trials import REJECTED, closed
+from spkver.scoring.trials import REJECTED, reject_nan
 from spkver.settings import Settings
 from spkver.settings.changes import flattened
-from spkver.settings.effects import UnreadError, ignored_settings
 from spkver.settings.presets import preset
 from spkver.studies.markup import as_csv, as_markdown, markdown
 from spkver.studies.results import Result
-from spkver.studies.thesis import TABLES, Cell, Table
+from spkver.studies.thesis import TABLES, Entry, Table
 
 _COHORT = 20
 _EVERYTHING = tuple(vars(Settings()))
@@ -131,7 +131,7 @@ def pooled_folds(base: Settings) -> list[Settings]:
     """Settings for each folder of `protocol.dir=A,B`."""
     folder = base.protocol.dir
     folders = [folder] if not folder or Path(folder).exists() else folder.split(",")
-    return [base.updated({"protocol.dir": own}) for own in folders]
+    return [base.updated({"protocol.dir": each}) for each in folders]
 
 
 def _folds(base: Settings, table: Table) -> list[Settings]:
@@ -141,9 +141,13 @@ def _folds(base: Settings, table: Table) -> list[Settings]:
     else:
         changes = {"protocol.name": table.protocol}
         for group, layout in (("corpus", "yoho"), ("background", "timit")):
-            own = getattr(base, group)
-            if own.root and Path(own.root).is_dir() and not Path(own.root, "wav.scp").exists():
-                changes[f"{group}.layout"] = own.layout or layout
+            corpus = getattr(base, group)
+            if (
+                corpus.root
+                and Path(corpus.root).is_dir()
+                and not Path(corpus.root, "wav.scp").exists()
+            ):
+                changes[f"{group}.layout"] = corpus.layout or layout
         folds = [base.updated(changes)]
     if table.protocol != "yoho_tnorm" or base.cohort.size:
         return folds
@@ -153,7 +157,7 @@ def _folds(base: Settings, table: Table) -> list[Settings]:
     ]
 
 
-def _run(name: str, cell: Cell, folds: Sequence[Settings]) -> Outcome:
+def _run(name: str, cell: Entry, folds: Sequence[Settings]) -> Outcome:
     folders = []
     for index, fold in enumerate(folds, 1):
         label = _slug(f"{cell.row} {cell.column}" + f" fold {index}" * (len(folds) > 1))
@@ -169,7 +173,7 @@ def _run(name: str, cell: Cell, folds: Sequence[Settings]) -> Outcome:
     note = f"the speech fills {' and '.join(result.shortages)}" if result.shortages else ""
     if cell.measure in _RATES:
         return _measured(result.scores, result.key, cell.measure, note)
-    values = [own["identification"][cell.measure] for own in result.figures]
+    values = [figures["identification"][cell.measure] for figures in result.figures]
     return Outcome(sum(values) / len(values), note=note)
 
 
@@ -180,22 +184,29 @@ def _measured(scores: Tensor, key: Key, measure: str, note: str) -> Outcome:
 
 def _fused(members: Sequence[Outcome]) -> Outcome:
     """The published way, with the statistics of the evaluation's own impostors."""
-    columns, key = [own.scores for own in members if own.scores is not None], members[0].key
+    columns, key = (
+        [member.scores for member in members if member.scores is not None],
+        members[0].key,
+    )
     if key is None or len(columns) < len(members):
         return Outcome(note=members[0].note)
     scores = torch.stack(columns, 1)
     scores = scores.where(scores > REJECTED, torch.nan)
-    return _measured(closed(sum_fusion(scores, key.targets)(scores)), key, "eer", members[0].note)
+    return _measured(
+        reject_nan(sum_fusion(scores, key.targets)(scores)), key, "eer", members[0].note
+    )
 
 
 def _rounded(outcome: Outcome) -> list[float | None]:
     return [
-        own if own is None else round(own, 2)
-        for own in (outcome.value, *(outcome.bounds or [None] * 2))
+        number if number is None else round(number, 2)
+        for number in (outcome.value, *(outcome.bounds or [None] * 2))
     ]
 
 
-def _page(name: str, table: Table, cells: list[tuple[Cell, Outcome]], folds: list[Settings]) -> str:
+def _page(
+    name: str, table: Table, cells: list[tuple[Entry, Outcome]], folds: list[Settings]
+) -> str:
     notes = list(dict.fromkeys(outcome.note for _, outcome in cells if outcome.note))
     rows: dict[str, dict[str, str]] = {}
     for cell, (value, bounds, note, *_) in cells:
@@ -205,10 +216,10 @@ def _page(name: str, table: Table, cells: list[tuple[Cell, Outcome]], folds: lis
         text += f" / {cell.published}" if cell.published else ""
         rows.setdefault(cell.row, {})[cell.column] = text
     head = ["", *dict.fromkeys(cell.column for cell in table.cells)]
-    body = [[row, *own.values()] for row, own in rows.items()]
+    body = [[row, *columns.values()] for row, columns in rows.items()]
 
     protocols = " and ".join(
-        own.protocol.name or Path(own.protocol.dir or "").name for own in folds
+        fold.protocol.name or Path(fold.protocol.dir or "").name for fold in folds
     )
     cohort = f", with a cohort of {folds[0].cohort.size}" if folds[0].cohort.size else ""
     source = "BioSec" if table.protocol == "biosec" else "YOHO"
@@ -223,7 +234,7 @@ def _page(name: str, table: Table, cells: list[tuple[Cell, Outcome]], folds: lis
     return "\n\n".join(filter(None, paragraphs)) + "\n"
 
 
-def _pictures(name: str, table: Table, cells: list[tuple[Cell, Outcome]]) -> dict[str, bytes]:
+def _pictures(name: str, table: Table, cells: list[tuple[Entry, Outcome]]) -> dict[str, bytes]:
     """One figure for a small table; for a large one, a figure for each row, as in the thesis."""
     figures: dict[str, dict[str, Roc]] = {}
     for cell, outcome in cells:

@@ -38,7 +38,7 @@ class Result:
 
     @cached_property
     def figures(self) -> list[dict[str, Any]]:
-        return [read_record(own / RESULTS, "eer_interval", "config") for own in self.folders]
+        return [read_record(folder / RESULTS, "eer_interval", "config") for folder in self.folders]
 
     @cached_property
     def scores(self) -> Tensor:
@@ -82,9 +82,9 @@ class Result:
     def _rows(self, name: str) -> list[list[str]]:
         rows = []
         for folder, figures in zip(self.folders, self.figures, strict=True):
-            own = [line.split() for line in read_text(folder / name).splitlines()]
-            whole = all(len(row) >= _FIELDS[name] for row in own)
-            if not whole or len(own) != sum(figures["trials"].values()):
+            lines = [line.split() for line in read_text(folder / name).splitlines()]
+            whole = all(len(row) >= _FIELDS[name] for row in lines)
+            if not whole or len(lines) != sum(figures["trials"].values()):
                 raise InputError(f"{folder / name}: not the trials that {RESULTS} counts")
-            rows += own
+            rows += lines
         return rows

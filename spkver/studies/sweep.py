@@ -14,11 +14,13 @@ from spkver.errors import InputError
 from spkver.evaluation.confidence import interval
 from spkver.evaluation.metrics import summary
 from spkver.files import FAILURE
-from spkver.settings import FUSED, Settings
+from spkver.settings import Settings
+from spkver.settings.presets import PART_GROUPS
 from spkver.studies.results import RESULTS, Result, read_record
+from spkver.systems.methods import Design
 
 MEASURES = ("eer", "eer_low", "eer_high", "fr_at_1_fa", "min_dcf", "cllr", "min_cllr")
-_INCIDENTAL = ("out", "cache.dir")
+_INCIDENTAL = ("out", "cache.dir", "cache.max_gb", "config_dir")
 _FOLDS = ("protocol", "protocol.dir", "protocol.name")
 
 
@@ -60,7 +62,7 @@ def read_cells(folder: Path, pool: bool = False) -> list[Cell]:
     found = sorted({path.parent for name in (RESULTS, FAILURE) for path in folder.rglob(name)})
     if not found:
         raise InputError(f"{folder}: no run has left a {RESULTS} or {FAILURE} there")
-    cells = [_cell(own) for own in found]
+    cells = [_cell(run) for run in found]
     for name in varying(cells):
         _shorten_paths(cells, name)
     cells = _pooled(cells) if pool else cells
@@ -102,12 +104,15 @@ def _cell(folder: Path) -> Cell:
         record = read_record(folder / FAILURE, "error", "config")
         config, error = record["config"], record["error"]
         with suppress(InputError):  # fill in defaults as a finished run does, if they are valid
-            settings = Settings().updated(config)
-            config = asdict(settings if settings.system in FUSED else settings.members()[0])
+            config = asdict(Design.of(Settings().updated(config)).settings)
     else:
         config = result.figures[0]["config"]
-    presets = {name: value for name, value in _swept(folder).items() if "." not in name}
-    settings_by_name = presets | _flat(config)
+    presets = {
+        name: value
+        for name, value in _swept(folder).items()
+        if "." not in name or name.partition(".")[0] in PART_GROUPS  # or an option in a recipe
+    }
+    settings_by_name = presets | _flat(config | {"recipes": json.dumps(config.get("recipes"))})
     return Cell({k: v for k, v in settings_by_name.items() if k not in _INCIDENTAL}, result, error)
 
 
@@ -130,10 +135,10 @@ def _flat(config: dict[str, Any], prefix: str = "") -> dict[str, str]:
 
 def _shorten_paths(cells: Sequence[Cell], name: str) -> None:
     parts = [cell.at([name])[0].replace(os.sep, "/").split("/") for cell in cells]
-    while all(len(own) > 1 and own[0] == parts[0][0] for own in parts):
-        parts = [own[1:] for own in parts]
-    for cell, own in zip(cells, parts, strict=True):
-        cell.settings[name] = "/".join(own)
+    while all(len(path) > 1 and path[0] == parts[0][0] for path in parts):
+        parts = [path[1:] for path in parts]
+    for cell, path in zip(cells, parts, strict=True):
+        cell.settings[name] = "/".join(path)
 
 
 def _distinct(cells: Sequence[Cell], axes: Sequence[str]) -> int:

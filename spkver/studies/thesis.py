@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 from spkver.settings.presets import preset
 
 
-class Cell(NamedTuple):
+class Entry(NamedTuple):
     row: str
     column: str
     changes: dict[str, Any]  # to the thesis's main system
@@ -16,7 +16,7 @@ class Cell(NamedTuple):
 
 class Table(NamedTuple):
     title: str
-    cells: list[Cell]
+    cells: list[Entry]
     protocol: str = "yoho"
     notes: str = ""
     others: tuple[tuple[str, ...], ...] = ()  # published rows that we cannot run
@@ -61,12 +61,12 @@ _FUSED = {"system": "fusion", "fusion.members": ["hmm_mllr", _UBM]}
 
 def _t_norm(title: str, control: str, name: str, *published: tuple[float, float]) -> Table:
     cells = [
-        Cell(row, column, {**_mllr(), "normalization": normalization}, figure, measure)
-        for row, normalization, own in zip(
+        Entry(row, column, {**_mllr(), "normalization": normalization}, figure, measure)
+        for row, normalization, figures in zip(
             ("control", "T-norm"), (control, name), published, strict=True
         )
         for column, measure, figure in zip(
-            ("EER", "FR at 1% FA"), ("eer", "fr_at_1_fa"), own, strict=True
+            ("EER", "FR at 1% FA"), ("eer", "fr_at_1_fa"), figures, strict=True
         )
     ]
     return Table(title, cells, "yoho_tnorm", "The control is the same average without T-norm.")
@@ -76,7 +76,7 @@ TABLES = {
     "table1": Table(
         "Baum-Welch enrolment from 6 utterances: EER",
         [
-            Cell(
+            Entry(
                 _count(passes, "pass", "es"),
                 _count(size, "Gaussian"),
                 _baum_welch(size, passes),
@@ -89,8 +89,8 @@ TABLES = {
     "figure17": Table(
         "Baum-Welch of the means only, 1 Gaussian and 4 passes",
         [
-            Cell("all parameters", "EER", _baum_welch(1, 4), 6.4),
-            Cell(
+            Entry("all parameters", "EER", _baum_welch(1, 4), 6.4),
+            Entry(
                 "means only", "EER", {**_baum_welch(1, 4), "adaptation.parameters": "means"}, 9.65
             ),
         ],
@@ -98,7 +98,7 @@ TABLES = {
     "table2": Table(
         "MLLR enrolment from 6 utterances: EER",
         [
-            Cell(_count(classes, "class", "es"), f"{size} Gaussians", _mllr(size, classes), eer)
+            Entry(_count(classes, "class", "es"), f"{size} Gaussians", _mllr(size, classes), eer)
             for classes, row in _TABLE2.items()
             for size, eer in zip((5, 10, 20, 40, 80), row, strict=True)
         ],
@@ -106,7 +106,7 @@ TABLES = {
     "table3": Table(
         "Baum-Welch enrolment from more utterances: EER",
         [
-            Cell(f"{count} utterances", _count(size, "Gaussian"), _baum_welch(size, 1, count), eer)
+            Entry(f"{count} utterances", _count(size, "Gaussian"), _baum_welch(size, 1, count), eer)
             for count, row in _TABLE3.items()
             for size, eer in enumerate(row, 1)
         ],
@@ -118,8 +118,8 @@ TABLES = {
             cell
             for count, (classes, mllr, size, baum_welch) in _TABLE4.items()
             for cell in (
-                Cell(f"{count} utterances", "MLLR", _mllr(40, classes, count), mllr),
-                Cell(f"{count} utterances", "Baum-Welch", _baum_welch(size, 1, count), baum_welch),
+                Entry(f"{count} utterances", "MLLR", _mllr(40, classes, count), mllr),
+                Entry(f"{count} utterances", "Baum-Welch", _baum_welch(size, 1, count), baum_welch),
             )
         ],
         notes="Baum-Welch has the thesis's best size in each row: 1, 4 and 5 Gaussians. MLLR has 40"
@@ -129,9 +129,11 @@ TABLES = {
     "figure23": Table(
         "T-norm with four models for each cohort speaker",
         [
-            Cell("control", "EER", _mllr(), 4.82),
-            Cell("1 model", "EER", {**_mllr(), "normalization": "tnorm"}, 5.01),
-            Cell("4 models", "EER", {**_mllr(), "normalization": "tnorm", "cohort.models": 4}, 4.4),
+            Entry("control", "EER", _mllr(), 4.82),
+            Entry("1 model", "EER", {**_mllr(), "normalization": "tnorm"}, 5.01),
+            Entry(
+                "4 models", "EER", {**_mllr(), "normalization": "tnorm", "cohort.models": 4}, 4.4
+            ),
         ],
         "yoho_tnorm",
     ),
@@ -144,12 +146,12 @@ TABLES = {
     "table8": Table(
         "Fusion of the HMM and the GMM-UBM: EER",
         [
-            Cell("HMM", "as published (optimistic)", _mllr(), 4.63),
-            Cell("GMM", "as published (optimistic)", _mllr() | _UBM, 3.03, leak="ubm"),
-            Cell("fusion", "as published (optimistic)", {}, 2.42, leak="fusion"),
-            Cell("HMM", "clean", _mllr()),
-            Cell("GMM", "clean", _mllr() | _UBM),
-            Cell("fusion", "clean", _mllr() | _FUSED),
+            Entry("HMM", "as published (optimistic)", _mllr(), 4.63),
+            Entry("GMM", "as published (optimistic)", _mllr() | _UBM, 3.03, leak="ubm"),
+            Entry("fusion", "as published (optimistic)", {}, 2.42, leak="fusion"),
+            Entry("HMM", "clean", _mllr()),
+            Entry("GMM", "clean", _mllr() | _UBM),
+            Entry("fusion", "clean", _mllr() | _FUSED),
         ],
         notes="As published, the UBM is trained on the whole evaluation corpus, and the fusion"
         " takes its statistics from the evaluation's impostors. The clean way uses background"
@@ -158,7 +160,7 @@ TABLES = {
     "table9": Table(
         "MLLR from 96 utterances, beside other groups",
         [
-            Cell("HMM with MLLR", column, {**_mllr(40, 32, 96), "identify": True}, figure, measure)
+            Entry("HMM with MLLR", column, {**_mllr(40, 32, 96), "identify": True}, figure, measure)
             for column, measure, figure in (
                 ("EER", "eer", 0.9),
                 ("identification error", "closed_set_error", None),
@@ -179,8 +181,8 @@ TABLES = {
     "table10": Table(
         "Enrolment from one utterance",
         [
-            Cell("Baum-Welch", "EER", _baum_welch(1, 1, 1), 8.17),
-            Cell("MLLR", "EER", _mllr(40, 2, 1), 1.68),
+            Entry("Baum-Welch", "EER", _baum_welch(1, 1, 1), 8.17),
+            Entry("MLLR", "EER", _mllr(40, 2, 1), 1.68),
         ],
         "biosec",
         "The published figures are BioSec's, in Spanish, with the close microphone.",

@@ -4,24 +4,26 @@ A word that the speaker never enrolled is compared phone by phone. The backgroun
 where words and phones lie.
 """
 
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cache
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from spkver.batching import spans, starts_of
-from spkver.cache import Cache
 from spkver.models.background import Background
-from spkver.recognition.alignment import align, word_spans
+from spkver.recognition.alignment import Span, align, word_spans
 from spkver.recognition.phrases import Frames, Phrases
 from spkver.scoring.templates import warping_distances
 from spkver.scoring.trials import Trials, UnitScores
-from spkver.settings import Settings
-from spkver.storage import digest
+from spkver.serialization import digest
 from spkver.systems.base import Speakers, Speech, System
-from spkver.systems.training import train_hmm
+from spkver.systems.trainers import HmmTrainer, Trainer
 
 _LABELS = 2**40  # a label is a hash of a word or a phone, below this
+_NO_WORD = -1
 
 
 class Pieces(NamedTuple):
@@ -29,78 +31,87 @@ class Pieces(NamedTuple):
 
     phrase: Tensor
     label: Tensor
-    word: Tensor  # the label of a phone's word, or -1 for a word
+    word: Tensor  # the label of a phone's word; `_NO_WORD` for a word
     starts: Tensor  # within the phrase
     lengths: Tensor
+
+    def rows(self, index: Tensor) -> "Pieces":
+        return Pieces(*(column[index] for column in self))
+
+    def within(self, frames: Frames, rows: Tensor) -> Frames:
+        """Their frames, if each lies in one of the `rows` [pieces] of these."""
+        return frames._replace(starts=frames.starts[rows] + self.starts, lengths=self.lengths)
 
 
 class Templates(NamedTuple):
     keys: Tensor  # [templates], sorted: speaker * _LABELS + label
     frames: Frames
 
+    def matching(self, pieces: Pieces, speakers: Tensor) -> tuple[Tensor, Tensor]:
+        """The first template of each piece, and how many it has: none for a known word's phone."""
+        first, count = self._find(speakers, pieces.label)
+        _, of_its_word = self._find(speakers, pieces.word)
+        return first, count * ((pieces.word == _NO_WORD) | (of_its_word == 0))
 
+    def _find(self, speakers: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+        keys = speakers * _LABELS + labels
+        first = torch.searchsorted(self.keys, keys)
+        return first, torch.searchsorted(self.keys, keys, right=True) - first
+
+
+@dataclass(frozen=True)
 class DtwSystem(System):
-    @staticmethod
-    def train(speech: Speech, settings: Settings, cache: Cache) -> Background:
-        return train_hmm(speech.phrases, speech.lexicon, settings, cache)
+    trainer: Trainer = field(default_factory=HmmTrainer)
+
+    follows_alignments = True
+
+    def train(self, speech: Speech) -> Background:
+        return self.trainer.train(speech)
 
     def enroll(self, phrases: Phrases, speakers: Tensor) -> Speakers:
-        pieces, frames = self.hear(phrases), self._whitened(phrases, list(range(len(phrases))))
+        pieces, frames = self.precompute(phrases), self._whitened(phrases, [*range(len(phrases))])
         keys, order = (speakers[pieces.phrase] * _LABELS + pieces.label).sort()
-        own = frames._replace(
-            starts=frames.starts[pieces.phrase] + pieces.starts, lengths=pieces.lengths
-        )
         aligned = speakers[pieces.phrase.unique()].bincount(minlength=int(speakers.max()) + 1)
-        return Speakers(Templates(keys, own.rows(order)), aligned)
+        return Speakers(Templates(keys, pieces.within(frames, pieces.phrase).rows(order)), aligned)
 
-    def hear(self, phrases: Phrases) -> Pieces:
-        model, units, _ = self.background
-        labels: dict[str, int] = {}
-        rows = []
-
-        def label(name: str) -> int:
-            return labels.get(name) or labels.setdefault(name, int(digest(name), 16) % _LABELS)
-
+    def precompute(self, phrases: Phrases) -> Pieces:
+        (model, units, _), rows = self.background, []
         for aligned in align(model, units, phrases):
             members = aligned.phrase.tolist()
             networks = [units.network(phrases.prompts[member]) for member in members]
-            for member, words in zip(
-                members, word_spans(aligned.segments, networks, units), strict=True
-            ):
-                for word, start, stop, phones in (word for word in words if word.label):
-                    rows.append((member, label(word), -1, start, stop - start))
-                    rows += [
-                        (member, label(f" {p}"), label(word), a, b - a) for p, a, b, _ in phones
-                    ]
+            spoken = word_spans(aligned.segments, networks, units)
+            for member, words in zip(members, spoken, strict=True):
+                rows += [(member, *piece) for piece in _pieces(words)]
         table = torch.tensor(sorted(rows), dtype=torch.long, device=phrases.device).view(-1, 5)
         return Pieces(*table.T.contiguous())
 
     def score(
-        self, models: Templates, phrases: Phrases, heard: Pieces, trials: Trials
+        self, models: Templates, phrases: Phrases, precomputed: Pieces, trials: Trials
     ) -> UnitScores:
         """The distance per frame to the nearest templates, negated."""
-        counts = heard.phrase.bincount(minlength=len(phrases))
-        totals = counts.new_zeros(2, len(trials.phrases), dtype=torch.float64)
+        counts = precomputed.phrase.bincount(minlength=len(phrases))
+        distances, compared = counts.new_zeros(2, len(trials.phrases), dtype=torch.float64)
         for members in phrases.groups([1] * len(phrases)):
             frames, index = self._whitened(phrases, members), counts.new_tensor(members)
             for chosen, rows in trials.on(index, 64 * int(counts[index].max())):
-                own = index[rows]
-                piece, trial = (
-                    spans(starts_of(counts)[own], counts[own]),
-                    torch.repeat_interleave(counts[own]),
-                )
-                first, found = _templates_of(models, heard, piece, trials.speakers[chosen][trial])
-                pair = torch.repeat_interleave(found)
-                starts = frames.starts[rows][trial] + heard.starts[piece]
-                tests = frames._replace(starts=starts, lengths=heard.lengths[piece]).rows(pair)
-                distances = warping_distances(tests, models.frames.rows(spans(first, found)))
-                nearest = totals.new_zeros(len(piece)).scatter_reduce(
-                    0, pair, distances, "amin", include_self=False
-                )
-                totals.index_add_(
-                    1, chosen[trial], torch.stack([nearest, heard.lengths[piece] * (found > 0)])
-                )
-        return UnitScores.whole(-totals[0] / totals[1], trials, len(phrases))
+                # Each trial's pieces, one after another.
+                sizes = counts[index[rows]]
+                pieces = precomputed.rows(spans(starts_of(counts)[index[rows]], sizes))
+                trial, row = chosen.repeat_interleave(sizes), rows.repeat_interleave(sizes)
+
+                first, found = models.matching(pieces, trials.speakers[trial])
+                nearest = _nearest(pieces.within(frames, row), models.frames, first, found)
+                distances.index_add_(0, trial, nearest)
+                compared.index_add_(0, trial, (pieces.lengths * (found > 0)).double())
+        return UnitScores.whole(-distances / compared, trials, len(phrases))
+
+    @property
+    def aligns(self) -> bool:
+        return True
+
+    @property
+    def mixtures(self) -> Background:
+        return self.background
 
     def _whitened(self, phrases: Phrases, members: list[int]) -> Frames:
         """In units of the deviation within a Gaussian, so that all coefficients weigh alike.
@@ -110,22 +121,29 @@ class DtwSystem(System):
         model, frames = self.background.model, phrases.frames(members)
         weights = model.gaussian_occupancy.flatten().double()
         centre, variance = (
-            (weights @ own[0].flatten(0, 1).double() / weights.sum()).float()
-            for own in (model.means, model.variances)
+            (weights @ table[0].flatten(0, 1).double() / weights.sum()).float()
+            for table in (model.means, model.variances)
         )
         return frames._replace(features=(frames.features - centre) / variance.sqrt())
 
 
-def _templates_of(
-    models: Templates, heard: Pieces, piece: Tensor, speakers: Tensor
-) -> tuple[Tensor, Tensor]:
-    """The first template of each piece, and how many it has: none for a phone of a known word."""
+def _pieces(words: list[Span]) -> Iterator[tuple[int, int, int, int]]:
+    """The label, word, start and length of each word and phone. Pauses have none."""
+    for word, start, stop, phones in words:
+        if word:
+            yield _label(word), _NO_WORD, start, stop - start
+            for phone in phones:
+                yield _label(f" {phone.label}"), _label(word), phone.start, phone.stop - phone.start
 
-    def bounds(labels: Tensor) -> tuple[Tensor, Tensor]:
-        first, stop = (
-            torch.searchsorted(models.keys, speakers * _LABELS + labels + i) for i in (0, 1)
-        )
-        return first, stop - first
 
-    (first, found), word = bounds(heard.label[piece]), heard.word[piece]
-    return first, found * ((word < 0) | (bounds(word)[1] == 0))
+@cache
+def _label(name: str) -> int:
+    return int(digest(name), 16) % _LABELS
+
+
+def _nearest(pieces: Frames, templates: Frames, first: Tensor, found: Tensor) -> Tensor:
+    """Each piece's distance to the nearest of its `found` templates; 0 if it has none."""
+    piece = torch.repeat_interleave(found)
+    distances = warping_distances(pieces.rows(piece), templates.rows(spans(first, found)))
+    least = distances.new_zeros(len(found))
+    return least.scatter_reduce(0, piece, distances, "amin", include_self=False)

@@ -1,13 +1,12 @@
 """One embedding for each phrase, scored by cosine or PLDA. The prompt plays no part."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
-from torch.nn.functional import normalize
+from torch.nn.functional import normalize, pad
 
 from spkver.batching import budget, slices
-from spkver.cache import Cache
 from spkver.errors import InputError
 from spkver.estimation.projections import (
     Scatter,
@@ -15,64 +14,68 @@ from spkver.estimation.projections import (
     principal_components,
     speaker_classes,
 )
-from spkver.language.units import OneState
-from spkver.models.background import Background
+from spkver.frontend.networks import NetworkSource
 from spkver.recognition.phrases import Phrases
 from spkver.scoring.embeddings import Cosine, Plda
 from spkver.scoring.trials import Trials, UnitScores
-from spkver.settings import Settings
-from spkver.storage import storable
-from spkver.systems.base import Speakers, Speech, System
+from spkver.settings.parts import setting
+from spkver.systems.base import PoolingSystem, Speakers, Speech
 
 _LEAST_BETWEEN = 0.1  # a few background speakers do not show every way in which speakers differ
 
 
-@storable
-class Voices(NamedTuple):
-    means: Tensor  # [speakers, dim]
-    counts: Tensor  # [speakers], phrases
-
-
-class EmbeddingSystem(System):
+@dataclass(frozen=True)
+class EmbeddingSystem(PoolingSystem):
     """A phrase has one frame, its embedding, or none if it is silent."""
 
-    @staticmethod
-    def train(speech: Speech, settings: Settings, cache: Cache) -> Background:
-        features = speech.phrases.features
-        embeddings, units = features.read(), OneState(speech.lexicon)
-        if not len(embeddings):
-            raise InputError("every background utterance is silent")
-        if settings.embedding.backend == "cosine":
-            return Background(Cosine(embeddings.mean(0)), units, [])
-        speakers = [speech.speakers[i] for i in features.lengths.nonzero()[0]]
-        labels = torch.tensor(speaker_classes(speakers, "PLDA"), device=features.device)
-        return Background(train_plda(embeddings, labels, settings.embedding.dimensions), units, [])
+    backend: str = setting("embedding.backend")
+    dimensions: int = setting("embedding.dimensions")
+
+    # A cache's key, and a stored model, hold the network itself.
+    module: str | None = setting("embedding.module", compare=False)
+    options: dict | None = setting("embedding.options", compare=False)
+    pretrained: str | None = setting("embedding.pretrained", compare=False)
+    layer: int | None = setting("embedding.layer", compare=False)
 
     @property
-    def mixtures(self) -> None:
-        return None
+    def embedder(self) -> NetworkSource:
+        return NetworkSource(self.module, self.options, self.pretrained, self.layer)
 
-    def enroll(self, phrases: Phrases, speakers: Tensor) -> Speakers:
-        embeddings, count = self.hear(phrases), int(speakers.max()) + 1
-        heard = embeddings[:, 0].isfinite()
-        counts = speakers[heard].bincount(minlength=count)
-        sums = embeddings.new_zeros(count, embeddings.shape[1])
-        sums.index_add_(0, speakers[heard], embeddings[heard])
-        return Speakers(Voices(sums / counts[:, None], counts), counts)
+    def train(self, speech: Speech) -> Cosine | Plda:
+        features = speech.phrases.features
+        if not len(embeddings := features.read()):
+            raise InputError("every background utterance is silent")
+        if self.backend == "cosine":
+            return Cosine(embeddings.mean(0))
+        speakers = [speech.speakers[i] for i in features.lengths.nonzero()[0]]
+        labels = torch.tensor(speaker_classes(speakers, "PLDA"), device=features.device)
+        return train_plda(embeddings, labels, self.dimensions)
 
-    def hear(self, phrases: Phrases) -> Tensor:
+    def precompute(self, phrases: Phrases) -> Tensor:
         """[phrases, dim], NaN for a silent one."""
-        own = self.background.model(phrases.features.read())
-        embeddings = own.new_full((len(phrases), own.shape[1]), torch.nan)
-        embeddings[torch.tensor(phrases.features.lengths > 0, device=own.device)] = own
+        spoken = self.background(phrases.features.read())
+        embeddings = spoken.new_full((len(phrases), spoken.shape[1]), torch.nan)
+        embeddings[torch.tensor(phrases.features.lengths > 0, device=spoken.device)] = spoken
         return embeddings
 
-    def score(self, models: Voices, phrases: Phrases, heard: Tensor, trials: Trials) -> UnitScores:
-        scores = heard.new_empty(len(trials.phrases))
-        for part in slices(len(scores), 8 * heard.shape[1], budget(heard.device)):
-            claimed = (own[trials.speakers[part]] for own in models)
-            scores[part] = self.background.model.compare(*claimed, heard[trials.phrases[part]])
-        return UnitScores.whole(scores, trials, len(phrases))
+    def pooled(self, precomputed: Tensor, speakers: Tensor) -> Tensor:
+        """[speakers, 1 + dim]: the number of embeddings, and their sum."""
+        spoken = precomputed[:, 0].isfinite()
+        sums = precomputed.new_zeros(int(speakers.max()) + 1, 1 + precomputed.shape[1])
+        return sums.index_add_(0, speakers[spoken], pad(precomputed[spoken], (1, 0), value=1))
+
+    def adapt(self, statistics: Tensor) -> Speakers:
+        counts = statistics[:, 0].long()
+        return Speakers((statistics[:, 1:] / counts[:, None], counts), counts)
+
+    def score(
+        self, models: tuple[Tensor, Tensor], phrases: Phrases, precomputed: Tensor, trials: Trials
+    ) -> UnitScores:
+        (means, counts), scores = models, precomputed.new_empty(len(trials.phrases))
+        for part in slices(len(scores), 8 * precomputed.shape[1], budget(scores.device)):
+            claimed, tests = trials.speakers[part], precomputed[trials.phrases[part]]
+            scores[part] = self.background.compare(means[claimed], counts[claimed], tests)
+        return UnitScores.whole(scores, trials, len(precomputed))
 
 
 def train_plda(embeddings: Tensor, speakers: Tensor, most: int) -> Plda:

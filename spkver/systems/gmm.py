@@ -1,55 +1,85 @@
-"""GMM-UBM: an HMM of one state, adapted by MAP and scored on each frame's best Gaussians."""
+"""GMM-UBM: an HMM of one state, scored on each frame's best Gaussians."""
 
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from spkver import kernels
+from spkver.adaptation import Adaptation, Map
 from spkver.batching import budget, sums
-from spkver.cache import Cache
+from spkver.cache import cached
 from spkver.models.background import Background
-from spkver.models.hmm import Hmm
+from spkver.models.hmm_set import HmmSet
 from spkver.recognition.phrases import Phrases
 from spkver.scoring.trials import Trials, UnitScores
-from spkver.settings import Settings
-from spkver.systems.base import Speech
+from spkver.serialization import storable
+from spkver.settings.parts import setting
+from spkver.systems.base import Precomputed
 from spkver.systems.hmm import HmmSystem
-from spkver.systems.training import train_ubm
-
-Shortlists = list[tuple[Tensor, Tensor, Tensor]]
-"""For each batch: its phrases, each frame's best Gaussians, and each phrase's log-likelihood."""
+from spkver.systems.trainers import GmmTrainer, Trainer
 
 
+@storable
+class Shortlist(NamedTuple):
+    """Of a batch of phrases, under the background model."""
+
+    phrase: Tensor  # [batch]
+    gaussians: Tensor  # [frames, top]
+    log_likelihoods: Tensor  # [batch]
+
+
+@dataclass(frozen=True)
 class GmmSystem(HmmSystem):
-    @staticmethod
-    def train(speech: Speech, settings: Settings, cache: Cache) -> Background:
-        return train_ubm(speech.phrases, speech.lexicon, speech.genders, settings, cache)
+    adaptation: Adaptation | Sequence[Adaptation] = field(default_factory=Map)
+    trainer: Trainer = field(default_factory=GmmTrainer)
+    top_gaussians: int | None = setting("scoring.top_gaussians")
 
-    def hear(self, phrases: Phrases) -> Any:
-        size = self.settings.scoring.top_gaussians
-        if size is None:
-            return super().hear(phrases)
-        inputs = (self.background, phrases, "shortlists", size, budget(phrases.device))
-        return self.cache.fetch("alignments", inputs, lambda: self._shortlists(phrases, size))
+    # One state has one path, and no silence.
+    semicontinuous: bool = field(default=False, init=False)
+    enrollment_beam: float = field(default=0.0, init=False)
+    beam: float = field(default=0.0, init=False)
+    silence: bool = field(default=True, init=False)
 
-    def score(self, models: Hmm, phrases: Phrases, heard: Any, trials: Trials) -> UnitScores:
-        if self.settings.scoring.top_gaussians is None:
-            return super().score(models, phrases, heard, trials)
+    scores_by_unit = False
+    follows_alignments = False
+
+    @property
+    def aligns(self) -> bool:
+        return False
+
+    def precompute(self, phrases: Phrases) -> Precomputed:
+        if self.top_gaussians is None:
+            return super().precompute(phrases)
+        return _shortlists(self.background, phrases, self.top_gaussians, budget(phrases.device))
+
+    def score(
+        self, models: HmmSet, phrases: Phrases, precomputed: Precomputed, trials: Trials
+    ) -> UnitScores:
+        if self.top_gaussians is None:
+            return super().score(models, phrases, precomputed, trials)
         scores = torch.empty_like(trials.phrases, dtype=torch.float64)
-        for members, chosen, log_background in heard:
+        for members, best, log_background in precomputed:
             features, starts, lengths, longest = phrases.frames(members.tolist())
-            for own, rows in trials.on(members, longest):
-                runs = kernels.Runs.of(trials.speakers[own], rows * 0, starts[rows], lengths[rows])
-                ratios = kernels.shortlisted(models.gaussians(), features, runs, chosen)
-                totals = sums(ratios.double(), lengths[rows]) - log_background[rows]
-                scores[own] = totals / lengths[rows]
+            for chosen, rows in trials.on(members, longest):
+                runs = kernels.Runs.of(
+                    trials.speakers[chosen], rows * 0, starts[rows], lengths[rows]
+                )
+                emissions = kernels.shortlisted(models.gaussians(), features, runs, best)
+                totals = sums(emissions.double(), lengths[rows]) - log_background[rows]
+                scores[chosen] = totals / lengths[rows]
         return UnitScores.whole(scores, trials, len(phrases))
 
-    def _shortlists(self, phrases: Phrases, size: int) -> Shortlists:
-        gaussians, shortlists = self.background.model.gaussians(), []
-        for batch in self._batches(phrases):
-            log_best, chosen = kernels.shortlist(gaussians, batch.frames.features, size)
-            totals = sums(log_best.logsumexp(1).double(), batch.frames.lengths)
-            shortlists.append((batch.phrase, chosen, totals))
-        return shortlists
+
+@cached("alignments")
+def _shortlists(
+    background: Background, phrases: Phrases, size: int, _budget: int
+) -> list[Shortlist]:
+    gaussians, shortlists = background.model.gaussians(), []
+    for batch in phrases.batches(background.units.network):
+        log_best, best = kernels.shortlist(gaussians, batch.frames.features, size)
+        totals = sums(log_best.logsumexp(1).double(), batch.frames.lengths)
+        shortlists.append(Shortlist(batch.phrase, best, totals))
+    return shortlists

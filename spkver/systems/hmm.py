@@ -1,140 +1,154 @@
 """Verification with phonetic HMMs, adapted to each speaker."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
+from typing import Self
 
 import torch
 from torch import Tensor
 
+from spkver.adaptation import Adaptation, Chain, FrameStatistics, Mllr, Regression
 from spkver.batching import budget, slices
-from spkver.cache import Cache
+from spkver.cache import cached
 from spkver.errors import InputError
-from spkver.estimation import mllr
-from spkver.estimation.feature_transforms import (
-    constrained_mllr,
-    frame_products,
-    transform_covariances,
-)
-from spkver.estimation.regression_tree import RegressionTree, build_tree
+from spkver.estimation.feature_transforms import frame_products
 from spkver.estimation.statistics import Statistics, accumulate
-from spkver.estimation.updates import baum_welch, map_adapt, variance_floor
 from spkver.models.background import Background
-from spkver.models.hmm import Hmm
+from spkver.models.hmm_set import HmmSet
 from spkver.recognition.alignment import Aligned, align, sketched_batches
 from spkver.recognition.phrases import Batch, Phrases
-from spkver.scoring.likelihood_ratio import likelihood_ratios
+from spkver.scoring.likelihood_ratio import Scoring, likelihood_ratios
 from spkver.scoring.trials import Trials, UnitScores
-from spkver.settings import Settings
-from spkver.settings.methods import PARAMETERS
+from spkver.settings.parts import setting
 from spkver.systems.base import Speakers, Speech, System
 from spkver.systems.semicontinuous import train_semicontinuous
-from spkver.systems.training import train_hmm
+from spkver.systems.trainers import HmmTrainer, Trainer
 
 
+@dataclass(frozen=True)
 class HmmSystem(System):
-    @staticmethod
-    def train(speech: Speech, settings: Settings, cache: Cache) -> Background:
-        train = train_semicontinuous if settings.model.semicontinuous else train_hmm
-        return train(speech.phrases, speech.lexicon, settings, cache)
+    adaptation: Adaptation | Sequence[Adaptation] = field(default_factory=Mllr)
+    trainer: Trainer = field(default_factory=HmmTrainer)
+    semicontinuous: bool = setting("model.semicontinuous")
+    passes: int = setting("adaptation.passes")
+    enrollment_beam: float = setting("training.beam")
+    beam: float = setting("scoring.beam")
+    silence: bool = setting("scoring.silence")
+    by: str = "utterance"
+
+    scores_by_unit = True
+    follows_alignments = True
+
+    def __post_init__(self) -> None:
+        if not self.chain.repeatable and self.passes > 1:
+            raise InputError(f"adaptation.passes={self.passes}: constrained MLLR makes one pass")
+
+    @cached_property
+    def chain(self) -> Chain:
+        steps = self.adaptation
+        return Chain(tuple(steps) if isinstance(steps, Sequence) else (steps,))
+
+    @property
+    def regression(self) -> Regression | None:
+        """The adaptation that has classes, if there is one."""
+        return first if isinstance(first := self.chain.steps[0], Regression) else None
+
+    def train(self, speech: Speech) -> Background:
+        if self.semicontinuous and isinstance(self.trainer, HmmTrainer):
+            return train_semicontinuous(speech, self.trainer)
+        return self.trainer.train(speech)
 
     def enroll(self, phrases: Phrases, speakers: Tensor) -> Speakers:
-        if self.settings.model.semicontinuous:
+        if self.semicontinuous:
             raise InputError("model.semicontinuous is for recognition; it cannot be adapted")
-        model, tree = self.background.model, self._tree
-        cubes = (len(tree.leaves) if self._moves_frames else 1) if tree else 0
-        cost = 2 * max(model.means.numel(), cubes * model.means.shape[3] ** 3)
         parts = []
-        for part in slices(int(speakers.max()) + 1, cost, budget(phrases.device)):
-            own = ((part.start <= speakers) & (speakers < part.stop)).nonzero()[:, 0]
-            parts.append(self._enroll(phrases.select(own.tolist()), speakers[own] - part.start))
+        for part in slices(int(speakers.max()) + 1, self._enrolment_cost, budget(phrases.device)):
+            rows = ((part.start <= speakers) & (speakers < part.stop)).nonzero()[:, 0]
+            parts.append(self._enroll(phrases.select(rows.tolist()), speakers[rows] - part.start))
         models, aligned, transforms = zip(*parts, strict=True)
-        return Speakers(
-            Hmm.joined(models), torch.cat(aligned), torch.cat(transforms) if tree else None
-        )
+        estimated = torch.cat(transforms) if self.regression else None
+        return Speakers(HmmSet.joined(models), torch.cat(aligned), estimated)
 
     def statistics(self, phrases: Phrases, speakers: Tensor) -> Statistics:
         """Of each speaker's phrases under the background model."""
-        model, squares = self.background.model, self._needs_squares
-        return self.cache.fetch(
-            "statistics",
-            (self.background, phrases, speakers, squares, self.settings.training.beam),
-            lambda: accumulate(model, self._batches(phrases), speakers, squares),
+        squares = self.chain.needs_squares
+        return background_statistics(
+            self.background, phrases, speakers, squares, self.enrollment_beam
         )
 
-    def adapt(
-        self, statistics: Statistics, last: Hmm | None = None, products: Callable | None = None
-    ) -> Speakers:
-        """Baum-Welch goes on from the `last` pass; MLLR and MAP start again from the background."""
-        settings, options = self.settings, self.settings.adaptation
-        models, prior, plan = self.background.model, options.prior_frames, None
-        floor = variance_floor(models, settings.model.variance_floor)
-        if self._tree:
-            plan = mllr.plan_transforms(
-                statistics, self._tree, options, settings.frontend.deltas + 1
-            )
-        if plan and settings.system != "hmm_fmllr":
-            models = mllr.estimate_mllr(models, statistics, plan, prior)(models)
-        if plan and options.variances == "scale":
-            models = mllr.scale_variances(models, statistics, plan, prior)
-        if settings.system == "hmm_baum_welch":
-            models = baum_welch(
-                last or models, statistics, floor, self._parameters, options.min_visits
-            )
-        elif self._parameters:
-            models = map_adapt(models, statistics, floor, options.tau, self._parameters)
-        if plan and products:
-            move = constrained_mllr if settings.system == "hmm_fmllr" else transform_covariances
-            models = move(models, statistics, products(plan), plan, prior)
-        return Speakers(models, statistics.phrases.long(), plan and plan.estimated)
+    def adapt(self, statistics: Statistics, last: HmmSet | None = None) -> Speakers:
+        """A cumulative adaptation goes on from the models of the `last` pass."""
+        start = last if last and self.chain.cumulative else self.background.model
+        models = self.chain.adapt(self.background, start, statistics)
+        if not isinstance(models, HmmSet) or models.speakers != len(statistics.phrases):
+            raise InputError("an adaptation must return models with means for each speaker")
+        return Speakers(models, statistics.phrases.long())
 
-    def hear(self, phrases: Phrases) -> list[Aligned]:
-        model, units, _ = self.background
-        beam = self.settings.scoring.beam
-        inputs = (self.background, phrases, beam, budget(phrases.device))
-        return self.cache.fetch("alignments", inputs, lambda: align(model, units, phrases, beam))
+    def precompute(self, phrases: Phrases) -> list[Aligned]:
+        return _alignments(self.background, phrases, self.beam, budget(phrases.device))
 
     def score(
-        self, models: Hmm, phrases: Phrases, heard: list[Aligned], trials: Trials
+        self, models: HmmSet, phrases: Phrases, precomputed: list[Aligned], trials: Trials
     ) -> UnitScores:
-        model, units, _ = self.background
-        return likelihood_ratios(model, units, models, phrases, heard, trials, self.settings)
+        (model, units, _), scoring = self.background, Scoring(self.beam, self.silence, self.by)
+        return likelihood_ratios(model, units, models, phrases, precomputed, trials, scoring)
+
+    def by_unit(self, unit: str) -> Self:
+        return replace(self, by=unit).with_background(self.background)
+
+    @property
+    def aligns(self) -> bool:
+        return True
+
+    @property
+    def mixtures(self) -> Background:
+        return self.background
+
+    @property
+    def unstorable(self) -> str | None:
+        if self.chain.needs_frames:
+            return "adaptation.variances" if isinstance(self.regression, Mllr) else "system"
+        return "adaptation.passes" if self.passes > 1 else None
+
+    @property
+    def _enrolment_cost(self) -> int:
+        """The numbers for one speaker: the means, or the normal equations of the transforms."""
+        means, equations = self.background.model.means, 0
+        if self.regression:
+            classes = len(self.regression.tree(self.background).leaves)
+            equations = (classes if self.chain.needs_frames else 1) * means.shape[3] ** 3
+        return 2 * max(means.numel(), equations)
 
     def _enroll(self, phrases: Phrases, speakers: Tensor) -> Speakers:
         statistics, models = self.statistics(phrases, speakers), self.background.model
-        for _ in range(1, self.settings.adaptation.passes):
+        for _ in range(1, self.passes):
             models = self.adapt(statistics, models).models
-            statistics = accumulate(models, self._batches(phrases), speakers, self._needs_squares)
-        products = partial(frame_products, models, self._batches(phrases), speakers)
-        return self.adapt(statistics, models, products if self._moves_frames else None)
+            statistics = accumulate(
+                models, self._batches(phrases), speakers, self.chain.needs_squares
+            )
+        if self.chain.needs_frames:
+            products = partial(frame_products, models, self._batches(phrases), speakers)
+            statistics = FrameStatistics(**vars(statistics), products=products)
+        plan = self.regression.plan(self.background, statistics) if self.regression else None
+        return self.adapt(statistics, models)._replace(transforms=plan.estimated if plan else None)
 
     def _batches(self, phrases: Phrases) -> Iterator[Batch]:
         model, units, _ = self.background
-        return sketched_batches(model, units, phrases, self.settings.training.beam)
+        return sketched_batches(model, units, phrases, self.enrollment_beam)
 
-    @cached_property
-    def _tree(self) -> RegressionTree | None:
-        model, units, _ = self.background
-        options = self.settings.adaptation
-        apart = units.silent if options.split_silence else ()
-        if "mllr" not in self.settings.system:
-            return None
-        return build_tree(model, options.classes, apart, options.leaf_gaussians_per_dim)
 
-    @property
-    def _parameters(self) -> tuple[str, ...]:
-        """Those that Baum-Welch or MAP changes."""
-        system, chosen = self.settings.system, self.settings.adaptation.parameters
-        if system.endswith("mllr"):
-            return ()
-        return chosen or (PARAMETERS if system == "hmm_baum_welch" else ("means",))
+@cached("statistics")
+def background_statistics(
+    background: Background, phrases: Phrases, speakers: Tensor | None, squares: bool, beam: float
+) -> Statistics:
+    model, units, _ = background
+    return accumulate(model, sketched_batches(model, units, phrases, beam), speakers, squares)
 
-    @property
-    def _needs_squares(self) -> bool:
-        return "variances" in self._parameters or self.settings.adaptation.variances == "scale"
 
-    @property
-    def _moves_frames(self) -> bool:
-        return (
-            self.settings.system == "hmm_fmllr"
-            or self.settings.adaptation.variances == "covariance"
-        )
+@cached("alignments")
+def _alignments(
+    background: Background, phrases: Phrases, beam: float, _budget: int
+) -> list[Aligned]:
+    """They come in batches that fit the budget."""
+    return align(background.model, background.units, phrases, beam)

@@ -1,114 +1,105 @@
-"""A system with its cohort: from trials to normalised scores."""
+"""A trained system with its normalisation and its cohort: from trials to final scores."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from spkver.batching import budget, slices
 from spkver.errors import InputError, ShortOfDataError
+from spkver.normalization import CohortScores, Normalization
 from spkver.recognition.phrases import Phrases
-from spkver.scoring.normalization import t_norm, z_norm
-from spkver.scoring.trials import Trials
-from spkver.settings import Settings
-from spkver.storage import storable
-from spkver.systems.base import Speakers, System
-from spkver.systems.dtw import DtwSystem
-from spkver.systems.embedding import EmbeddingSystem
-from spkver.systems.gmm import GmmSystem
-from spkver.systems.hmm import HmmSystem
-from spkver.systems.jfa import JfaSystem
-from spkver.systems.streams import TwoStreamSystem
-
-_MOST_ADAPTIVE = 200
-
-
-def system_class(settings: Settings) -> type[System]:
-    if settings.frontend.two_streams and settings.system != "embedding":
-        if settings.system in ("gmm_ubm", "gmm_jfa", "hmm_jfa"):
-            raise InputError(
-                f"frontend.mfccs={settings.frontend.mfccs} is not for {settings.system}"
-            )
-        return TwoStreamSystem
-    kinds: dict = {"gmm_ubm": GmmSystem, "dtw": DtwSystem, "embedding": EmbeddingSystem}
-    return JfaSystem if settings.system.endswith("jfa") else kinds.get(settings.system, HmmSystem)
+from spkver.scoring.trials import Trials, UnitScores
+from spkver.serialization import storable
+from spkver.systems.base import Precomputed, Speakers, System
 
 
 @storable
 class Impostors(NamedTuple):
     """The cohort's phrases, which Z-norm tries against every model."""
 
-    phrases: Any  # None in a stored model, whose system needs only what it `heard`
-    heard: Any
+    phrases: Phrases | None  # None in a stored model, whose system needs no frames
+    precomputed: Precomputed
     speakers: Tensor  # [phrases], whose cohort model each belongs to
 
 
 @dataclass(frozen=True)
 class Scorer:
     system: System
-    cohort: Speakers | None = None  # for T-norm
+    normalization: Normalization = Normalization()
+    cohort: Speakers | None = None
     impostors: Impostors | None = None
 
     @classmethod
-    def of(cls, system: System, speech: Callable[[], tuple[Phrases, Tensor]]) -> "Scorer":
-        """With what its normalisation needs of the cohort's `speech` and its speakers."""
-        name = system.settings.normalization or "none"
-        by_test, by_model = name.startswith(("t", "sn", "as")), name.startswith(("z", "sn", "as"))
-        if not by_test and not by_model:
-            return cls(system)
-        phrases, speakers = speech()
-        cohort = system.enroll(phrases, speakers) if by_test else None
-        if cohort and (cohort.phrases > 0).sum() < 2:
-            raise ShortOfDataError(f"normalization={name} needs a cohort of two models or more")
-        impostors = Impostors(phrases, system.hear(phrases), speakers) if by_model else None
-        return cls(system, cohort, impostors)
+    def of(
+        cls,
+        system: System,
+        normalization: Normalization,
+        speech: Callable[[], tuple[Phrases, Tensor]],
+    ) -> "Scorer":
+        """With what the normalisation needs of the cohort's `speech` and its speakers."""
+        if not normalization.needs_cohort:
+            return cls(system, normalization)
+        (phrases, speakers), cohort, impostors = speech(), None, None
+        if normalization.needs_cohort_models:
+            cohort = system.enroll(phrases, speakers)
+            if (cohort.phrases > 0).sum() < 2:
+                raise ShortOfDataError("the normalization needs a cohort of two models or more")
+        if normalization.needs_cohort_phrases:
+            impostors = Impostors(phrases, system.precompute(phrases), speakers)
+        return cls(system, normalization, cohort, impostors)
 
     def scores(self, speakers: Speakers, phrases: Phrases, trials: Trials) -> Tensor:
         """[trials]. NaN stands for a phrase that cannot be judged, or a speaker with no model."""
         scores = trials.phrases.new_empty(len(trials.phrases), dtype=torch.float64)
         impostors = self.impostor_scores(speakers)
-        for part in slices(len(phrases), self.system.heard_size, 8 * budget(phrases.device)):
+        for part in slices(len(phrases), self.system.precomputed_size, 8 * budget(phrases.device)):
             inside = (part.start <= trials.phrases) & (trials.phrases < part.stop)
-            own = Trials(trials.speakers[inside], trials.phrases[inside] - part.start)
             some = phrases.select(range(part.start, part.stop))
-            scores[inside] = self.normalised(speakers, some, self.system.hear(some), own, impostors)
+            theirs = Trials(trials.speakers[inside], trials.phrases[inside] - part.start)
+            precomputed = self.system.precompute(some)
+            scores[inside] = self.normalised(speakers, some, precomputed, theirs, impostors)
         return scores
 
     def normalised(
-        self, speakers: Speakers, phrases: Phrases, heard: Any, trials: Trials, impostors: Any
+        self,
+        speakers: Speakers,
+        phrases: Phrases,
+        precomputed: Precomputed,
+        trials: Trials,
+        impostor_scores: Tensor | None,
     ) -> Tensor:
-        """`scores`, from what the system `heard` and the speakers' `impostor_scores`."""
-        system = self.system
-        raw, kinds = system.score(speakers.models, phrases, heard, trials), []
+        """`scores`, from what the system precomputed and the speakers' `impostor_scores`."""
+        raw, of_models = self._raw(speakers, phrases, precomputed, trials), None
         if self.cohort:
-            usable = self.cohort.phrases.nonzero()[:, 0]
-            rivals = Trials.all(usable, len(phrases))
-            cohort = system.score(self.cohort.models, phrases, heard, rivals)
-            kinds.append(t_norm(raw, cohort, self._top(len(usable))).averages())
-        if impostors is not None:
-            top = self._top(impostors.shape[1])
-            kinds.append(z_norm(raw.averages(), trials.speakers, impostors, top))
-        scores = torch.stack(kinds or [raw.averages()]).mean(0)
-        return scores.where(speakers.phrases[trials.speakers] > 0, torch.nan)
+            rivals = Trials.all(self.cohort.phrases.nonzero()[:, 0], len(phrases))
+            of_models = self._raw(self.cohort, phrases, precomputed, rivals)
+        cohort = CohortScores(of_models, impostor_scores)  # type: ignore[arg-type]
+        scores = self.normalization.normalize(raw, trials, cohort)
+        if not isinstance(scores, Tensor) or scores.shape != trials.speakers.shape:
+            name = type(self.normalization).__name__
+            raise InputError(f"{name}.normalize must return a tensor with a score for each trial")
+        judged = (speakers.phrases[trials.speakers] > 0) & (raw.sizes[trials.phrases] > 0)
+        return scores.double().where(judged, torch.nan)
 
     def impostor_scores(self, speakers: Speakers) -> Tensor | None:
-        """[speakers, impostor phrases], if Z-norm wants them."""
+        """[speakers, impostor phrases], if the normalisation wants them."""
         if (impostors := self.impostors) is None:
             return None
         every = torch.arange(len(speakers.phrases), device=speakers.phrases.device)
-        phrases, heard, size = impostors.phrases, impostors.heard, len(impostors.speakers)
-        units = self.system.score(speakers.models, phrases, heard, Trials.all(every, size))
-        scores = units.averages().view(-1, size)
+        trials = Trials.all(every, len(impostors.speakers))
+        units = self._raw(speakers, impostors.phrases, impostors.precomputed, trials)  # type: ignore[arg-type]
+        scores = units.averages().view(len(every), -1)
         if scores.isfinite().any(0).sum() < 2:
-            name = self.system.settings.normalization
-            raise ShortOfDataError(f"normalization={name} needs speech in two cohort utterances")
+            raise ShortOfDataError("the normalization needs speech in two cohort utterances")
         return scores
 
-    def _top(self, size: int) -> int | None:
-        settings = self.system.settings
-        adaptive = (
-            min(max(2, size // 2), _MOST_ADAPTIVE) if settings.normalization == "asnorm" else None
-        )
-        return settings.cohort.top or adaptive
+    def _raw(
+        self, speakers: Speakers, phrases: Phrases, precomputed: Precomputed, trials: Trials
+    ) -> UnitScores:
+        scores = self.system.score(speakers.models, phrases, precomputed, trials)
+        if not isinstance(scores, UnitScores):
+            raise InputError(f"{type(self.system).__name__}.score must return UnitScores")
+        return scores

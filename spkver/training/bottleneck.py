@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import torch
@@ -11,7 +10,6 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
 from spkver import kernels
-from spkver.cache import Cache
 from spkver.errors import ShortOfDataError
 from spkver.estimation.growth import flat_start
 from spkver.estimation.statistics import accumulate
@@ -19,13 +17,12 @@ from spkver.estimation.updates import map_adapt, variance_floor
 from spkver.frontend.networks import repeatable
 from spkver.frontend.padding import Padded, unpadded
 from spkver.frontend.projections import Tdnn
-from spkver.models.hmm import Hmm
+from spkver.models.hmm_set import HmmSet
 from spkver.recognition.emissions import build_trellis
-from spkver.recognition.guidance import GuidedPhrases
 from spkver.recognition.phrases import Batch
-from spkver.settings import Settings
-from spkver.settings.frontend import TdnnSettings
-from spkver.training.descent import minimise
+from spkver.recognition.prealigned import PrealignedPhrases
+from spkver.settings.frontend import FrontendSettings, TdnnSettings
+from spkver.training.descent import Options, minimise
 
 _PHRASES = 8  # in a step on phone states
 _TAU = 10.0
@@ -37,29 +34,31 @@ Inputs = Callable[[Sequence[int]], Padded]
 
 def train_tdnn(
     inputs: Inputs,
-    phrases: GuidedPhrases,
+    phrases: PrealignedPhrases,
     states: Sequence[Tensor],
     speakers: Sequence[str],
-    recipe: Any,
-    settings: Settings,
-    cache: Cache,
+    recipe: object,
+    settings: FrontendSettings,
+    seed: int,
+    logger: str | None,
 ) -> Tdnn:
     """`states` holds each frame's pdf, or -1. The `recipe` names the inputs, for checkpoints."""
-    options, dim = settings.frontend.tdnn, settings.frontend.dimensions
-    aligned = [index for index, own in enumerate(states) if (own >= 0).any()]
+    options, dim = settings.tdnn, settings.dimensions
+    aligned = [index for index, pdfs in enumerate(states) if (pdfs >= 0).any()]
     size = inputs(aligned[:1])[0].shape[2]
-    with repeatable(settings.seed):
+    with repeatable(seed):
         network = Tdnn(size, options.width, dim)
-        classifier = nn.Linear(dim, len(phrases.guide.units.labels))
+        classifier = nn.Linear(dim, len(phrases.aligner.units.labels))
 
-    recipe = (recipe, phrases, dim, options.width, options.learning_rate, settings.seed)
+    recipe = (recipe, phrases, dim, options.width, options.learning_rate, seed)
+    descent = Options(options.learning_rate, seed, logger, phrases.device)
     loss: nn.Module = StateLoss(network, classifier, inputs, states, aligned)
-    minimise(loss, -(-len(aligned) // _PHRASES), options.epochs, recipe, settings, cache)
+    minimise(loss, -(-len(aligned) // _PHRASES), options.epochs, recipe, descent)
     if options.verification_epochs:
         spoken = defaultdict(list)
         for index in aligned:
             spoken[speakers[index]].append(index)
-        groups = [own for speaker, own in spoken.items() if speaker and len(own) > 1]
+        groups = [group for speaker, group in spoken.items() if speaker and len(group) > 1]
         if len(groups) < 2:
             raise ShortOfDataError(
                 "frontend.tdnn.verification_epochs needs two background speakers with two phrases"
@@ -67,7 +66,7 @@ def train_tdnn(
         loss = VerificationLoss(network, inputs, phrases, groups, options)
         steps = -(-len(aligned) // (options.speakers * options.phrases))
         recipe = (recipe, groups, replace(options, verification_epochs=0))
-        minimise(loss, steps, options.verification_epochs, recipe, settings, cache)
+        minimise(loss, steps, options.verification_epochs, recipe, descent)
     return network
 
 
@@ -104,7 +103,7 @@ class VerificationLoss(nn.Module):
         self,
         network: Tdnn,
         inputs: Inputs,
-        phrases: GuidedPhrases,
+        phrases: PrealignedPhrases,
         groups: list[list[int]],
         options: TdnnSettings,
     ) -> None:
@@ -115,11 +114,11 @@ class VerificationLoss(nn.Module):
 
     def forward(self, rng: np.random.Generator) -> Tensor:
         groups = _some(self.groups, self.options.speakers, rng)
-        groups = [_some(own, self.options.phrases, rng) for own in groups]
-        enrolment, owners = self._batch([own[::2] for own in groups])
-        tests, truth = self._batch([own[1::2] for own in groups])
+        groups = [_some(group, self.options.phrases, rng) for group in groups]
+        enrolment, owners = self._batch([group[::2] for group in groups])
+        tests, truth = self._batch([group[1::2] for group in groups])
 
-        flat = flat_start(enrolment.frames.features, len(self.phrases.guide.units.labels))
+        flat = flat_start(enrolment.frames.features, len(self.phrases.aligner.units.labels))
         floor, pooled = variance_floor(flat, _VARIANCE_FLOOR), accumulate(flat, [enrolment])
         background = map_adapt(flat, pooled, floor, _TAU, ("means", "variances"))
         statistics = accumulate(background, [enrolment], owners, squares=False)
@@ -129,17 +128,17 @@ class VerificationLoss(nn.Module):
 
     def _batch(self, groups: list[list[int]]) -> tuple[Batch, Tensor]:
         """Some speakers' phrases as the network gives them, and each one's speaker."""
-        members = [member for own in groups for member in own]
+        members = [member for group in groups for member in group]
         phrases = self.phrases.select(members)
-        networks = [phrases.guide.units.network(prompt) for prompt in phrases.prompts]
+        networks = [phrases.aligner.units.network(prompt) for prompt in phrases.prompts]
         batch = phrases.batch(range(len(members)), networks)
         output = self.network(*self.inputs(members))
         frames = batch.frames._replace(features=torch.cat(unpadded(output, batch.frames.lengths)))
-        owners = batch.graph.new_tensor([i for i, own in enumerate(groups) for _ in own])
+        owners = batch.graph.new_tensor([i for i, group in enumerate(groups) for _ in group])
         return batch._replace(frames=frames), owners
 
 
-def _per_frame(models: Hmm, batch: Batch) -> Tensor:
+def _per_frame(models: HmmSet, batch: Batch) -> Tensor:
     """The forward score of every speaker on every phrase, [batch, speakers]."""
     count, speakers = len(batch.graph), models.speakers
     rows = torch.arange(count * speakers, device=batch.graph.device)

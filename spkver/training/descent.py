@@ -1,42 +1,47 @@
 """Gradient descent as a Lightning module, with a checkpoint after every epoch."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from lightning.pytorch import LightningModule
 from torch import Tensor, nn
 
-from spkver import storage
-from spkver.cache import Cache, mark_used
+from spkver import serialization
+from spkver.cache import active_cache
 from spkver.errors import InputError
-from spkver.settings import Settings
 from spkver.training.trainer import fit
 
 _LONGEST_GRADIENT = 5.0
 
 
-def minimise(
-    loss: nn.Module, steps: int, epochs: int, recipe: Any, settings: Settings, cache: Cache
-) -> None:
+class Options(NamedTuple):
+    learning_rate: float
+    seed: int
+    logger: str | None
+    device: torch.device
+
+
+def minimise(loss: nn.Module, steps: int, epochs: int, recipe: object, options: Options) -> None:
     """Train `loss` in place, from the last checkpoint that the cache holds of this `recipe`.
 
     It is called `steps` times an epoch, with a random generator to draw its batch by.
     """
-    paths = [cache.path("checkpoints", (recipe, epoch)) for epoch in range(epochs)]
+    cache = active_cache()
+    assert cache
+    key = cache.key(Descent, type(loss), recipe)
+    paths = [cache.path("checkpoints", key, epoch) for epoch in range(epochs)]
     done, last = epochs, None
     while done and not (last := cache.read(paths[done - 1])):
         done -= 1
     if last:
         loss.load_state_dict(last["weights"])
-        mark_used(paths[done - 1])
     if done < epochs:
-        module = Descent(loss, steps, paths, done, last and last["optimizer"], settings)
-        fit(module, epochs - done, cache.device, replace(settings.training, devices=1), cache.logs)
-    loss.to(cache.device)
+        module = Descent(loss, steps, paths, done, last and last["optimizer"], options)
+        fit(module, epochs - done, options.device, logger=options.logger)
+    loss.to(options.device)
 
 
 class Descent(LightningModule):
@@ -49,11 +54,11 @@ class Descent(LightningModule):
         paths: Sequence[Path],
         done: int,
         optimizer_state: dict | None,
-        settings: Settings,
+        options: Options,
     ) -> None:
         super().__init__()
         self.loss, self.steps, self.paths, self.done = loss, steps, paths, done
-        self.optimizer_state, self.settings = optimizer_state, settings
+        self.optimizer_state, self.options = optimizer_state, options
         self.losses: list[Tensor] = []
 
     @property
@@ -73,7 +78,7 @@ class Descent(LightningModule):
         return range(self.steps)
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
-        optimizer = torch.optim.AdamW(self.parameters(), self.settings.frontend.tdnn.learning_rate)
+        optimizer = torch.optim.AdamW(self.parameters(), self.options.learning_rate)
         if self.optimizer_state:
             optimizer.load_state_dict(self.optimizer_state)
         return optimizer
@@ -82,7 +87,7 @@ class Descent(LightningModule):
         self.losses.clear()
 
     def training_step(self, step: int) -> Tensor:
-        loss = self.loss(np.random.default_rng([self.settings.seed, self.epoch, step]))
+        loss = self.loss(np.random.default_rng([self.options.seed, self.epoch, step]))
         self.losses.append(loss.detach())
         return loss
 
@@ -94,7 +99,7 @@ class Descent(LightningModule):
         for logger in self.loggers:
             logger.log_metrics({type(self.loss).__name__: self.mean_loss}, self.epoch + 1)
         optimizer = self.trainer.optimizers[0].state_dict()
-        storage.save(
+        serialization.save(
             self.paths[self.epoch],
             {"weights": dict(self.loss.state_dict()), "optimizer": optimizer},
         )

@@ -19,7 +19,7 @@ from torch.multiprocessing.spawn import ProcessExitedException, ProcessRaisedExc
 from tqdm.auto import tqdm
 
 from spkver.errors import InputError
-from spkver.settings import TrainingSettings
+from spkver.journal import log_folder
 
 _LOGGERS = {"csv": CSVLogger, "tensorboard": TensorBoardLogger}
 _TALKERS = ("lightning.pytorch", "lightning.fabric", "torch.multiprocessing.spawn")
@@ -29,11 +29,11 @@ def fit(
     module: LightningModule,
     epochs: int,
     device: torch.device,
-    settings: TrainingSettings,
-    logs: Path | None = None,
+    devices: int = 1,
+    logger: str | None = None,
 ) -> None:
-    """With several devices the work is done in other processes, and `module` stays as it was."""
-    first, count = device.index or 0, settings.devices
+    """With several `devices` the work is done in other processes, whose `state_dict` comes back."""
+    first, count, logs = device.index or 0, devices, log_folder()
     if device.type == "cuda" and first + count > torch.cuda.device_count():
         raise InputError(f"training.devices={count}: torch sees {torch.cuda.device_count()} GPUs")
     one_device = SingleDeviceStrategy(device)
@@ -45,7 +45,7 @@ def fit(
             plugins=[LightningEnvironment()],  # a job of a sweep is not a rank of its cluster
             max_epochs=epochs,
             callbacks=[_Progress()],
-            logger=_logger(settings.logger, logs) if logs and settings.logger else False,
+            logger=_logger(logger, logs) if logs and logger else False,
             use_distributed_sampler=False,
             enable_checkpointing=False,
             enable_model_summary=False,

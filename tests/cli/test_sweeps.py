@@ -12,7 +12,7 @@ import torch
 import yaml
 
 from spkver.cli import overrides
-from spkver.cli.cells import FAILED, Task
+from spkver.cli.cells import FAILED, Runner
 from spkver.cli.main import VERBS
 from spkver.cli.workers import run_side_by_side, share_machine
 from spkver.errors import InputError
@@ -113,7 +113,9 @@ def test_a_killed_worker_loses_only_its_cell(tmp_path, monkeypatch):
     from fragile import job
 
     cells = [{"seed": seed, "out": f"{tmp_path}/{seed}"} for seed in range(3)]
-    assert run_side_by_side(Task(job, set()), cells, [{"SHARE": "a"}]) == ["a", FAILED, "a"]
+    results = {}
+    run_side_by_side(Runner(job, set()), cells, [{"SHARE": "a"}], id, results.__setitem__)
+    assert results == {0: "a", 1: FAILED, 2: "a"}
     (marker,) = tmp_path.glob("*/failed.json")
     assert marker.parent.name == "1" and "killed" in json.loads(marker.read_text())["error"]
 

@@ -23,7 +23,7 @@ from spkver.pipeline.task import Task
 from spkver.pipeline.workspace import Workspace
 from spkver.recognition.decoding import decoding_network
 from spkver.recognition.emissions import build_trellis
-from spkver.serving import stored
+from spkver.serving import model_files
 from spkver.settings.methods import DecodingSettings
 
 CPU, META, CARD = map(torch.device, ("cpu", "meta", "cuda:1"))
@@ -48,8 +48,8 @@ def operands():
 
 
 def test_all_of_a_stored_model_goes_to_the_device():
-    model = stored.load(stored.ENGLISH, stored.Model, META)
-    for part in (model.listener, *model.members):
+    model = model_files.load(model_files.ENGLISH, model_files.Model, META)
+    for part in (model.text_checker, *model.members):
         tensors = chain(part.frontend.buffers(), part.background.model.buffers())
         assert {tensor.device for tensor in tensors} == {META}
 
@@ -75,7 +75,9 @@ def test_triton_is_launched_on_its_operands_card(cuda, operands, monkeypatch):
 
 @pytest.mark.parametrize("grammar", ["26 81 57", "pairs", "phones"])
 def test_large_graphs_stay_in_a_kernel(cuda, monkeypatch, grammar):
-    model, units, _ = stored.load(stored.ENGLISH, stored.Model, CPU).listener.background
+    model, units, _ = model_files.load(
+        model_files.ENGLISH, model_files.Model, CPU
+    ).text_checker.background
     if grammar[0].isdigit():
         network = units.build(prompt_grammar(units.lexicon.words(grammar), units.lexicon))
     else:

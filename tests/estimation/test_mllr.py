@@ -7,15 +7,16 @@ from scipy.stats import multivariate_normal
 from torch.testing import assert_close
 
 from benchmarks import planted
-from spkver.estimation.mllr import estimate_mllr, plan_transforms
+from spkver.estimation.mllr import estimate_mllr
+from spkver.estimation.mllr_plans import plan_transforms
 from spkver.estimation.regression_tree import RegressionTree, build_tree
 from spkver.estimation.statistics import Statistics
 from spkver.frontend.features import Features
 from spkver.models.background import Background
 from spkver.recognition.emissions import emit
 from spkver.recognition.phrases import Phrases
-from spkver.settings import AdaptationSettings, Settings
-from spkver.systems.hmm import HmmSystem
+from spkver.settings import Settings
+from spkver.systems.methods import Method
 
 
 def exact_statistics(means, counts):
@@ -30,9 +31,7 @@ def test_the_tree_of_figure_13():
     model = planted.random_hmm(4, 2)
     tree = RegressionTree((-1, 0, 0, 1, 1, 2, 2), torch.arange(3, 7).expand(60, 4))
     counts = torch.tensor([1200.0, 300, 600, 600]).expand(1, 60, 4) / 60
-    plan = plan_transforms(
-        exact_statistics(model.means, counts), tree, AdaptationSettings(min_frames=1000)
-    )
+    plan = plan_transforms(exact_statistics(model.means, counts), tree, min_frames=1000)
     taken = {
         f"C{leaf + 1}": f"W{node + 1}"
         for leaf, node in zip(tree.leaves, plan.sources[0], strict=True)
@@ -63,7 +62,7 @@ def test_planted_transforms_are_recovered(seed, kind, classes):
     )
     means = (linear[:, tree.classes] @ model.means[..., None] + bias[:, tree.classes])[..., 0]
     statistics = exact_statistics(means, 200 + 100 * torch.rand(means.shape[:3]))
-    plan = plan_transforms(statistics, tree, AdaptationSettings(transform=kind), blocks=2)
+    plan = plan_transforms(statistics, tree, kind, blocks=2)
     mllr = estimate_mllr(model, statistics, plan, 0.0)
     assert_close(mllr.matrices.float(), torch.cat([bias, linear], 3), atol=1e-3, rtol=0)
     assert_close(mllr(model).means, means, atol=1e-3, rtol=0)
@@ -72,11 +71,10 @@ def test_planted_transforms_are_recovered(seed, kind, classes):
 def test_each_speaker_backs_off_to_what_its_data_supports():
     model = planted.random_hmm(2, 12)
     counts = torch.tensor([5000.0, 980, 200, 20, 0])[:, None, None].expand(-1, 60, 2) / 120
-    statistics, options = (
-        exact_statistics(model.means + 1, counts),
-        AdaptationSettings(min_frames=1000, prior_frames=0),
+    statistics = exact_statistics(model.means + 1, counts)
+    plan = plan_transforms(
+        statistics, build_tree(model, 2), min_frames=1000, prior_frames=0, blocks=3
     )
-    plan = plan_transforms(statistics, build_tree(model, 2), options, blocks=3)
     assert plan.estimated.tolist() == [
         [2, 0, 0, 0],
         [0, 1, 0, 0],
@@ -113,7 +111,7 @@ def enrolled(distort, **changes):
     pairs = zip(said.features.shards, still.features.shards, strict=True)
     phrases = Phrases(Features.of(distort(mean, x - mean) for x, mean in pairs), said.prompts)
     options = Settings().updated({"adaptation.prior_frames": 0, "adaptation.classes": 1, **changes})
-    system = HmmSystem(Background(model, planted.UNITS, []), options)
+    system = Method.of(options).system.with_background(Background(model, planted.UNITS, []))
     return model, system.enroll(phrases, torch.zeros(60, dtype=torch.long)).models, phrases
 
 

@@ -3,13 +3,15 @@ import pytest
 import torch
 from scipy.stats import norm
 
-from spkver import storage
+from spkver import evaluate, serialization
 from spkver.data.htk import read_mlf, read_transcripts
 from spkver.errors import InputError
 from spkver.frontend.features import Features
 from spkver.interchange.htk_features import read_htk
 from spkver.interchange.htk_models import read_htk_model
 from spkver.language.lexicon import Lexicon
+from spkver.pipeline.stages import Stages
+from spkver.pipeline.workspace import workspace
 from spkver.recognition.alignment import align, word_spans
 from spkver.recognition.phrases import Phrases
 
@@ -33,8 +35,8 @@ def read(tmp_path, text):
 
 
 def test_mixtures_macros_and_contexts(tmp_path):
-    storage.save(tmp_path / "model", read(tmp_path, MODEL))
-    model, units, _ = storage.load(tmp_path / "model")
+    serialization.save(tmp_path / "model", read(tmp_path, MODEL))
+    model, units, _ = serialization.load(tmp_path / "model")
     assert units.labels == [("sil", 0), ("a", 0), ("b", 0)]
     assert units.spell("ab") == [(1, 2)]
     wide, narrow = norm.pdf([0.5, 1], [1, -1], [2, 3]).prod(), norm.pdf([0.5, 1], [0, 2]).prod()
@@ -85,3 +87,29 @@ def test_htks_models_align_their_own_sentences(shared, folder, tied):
         assert spans[-1].stop == len(frames)
         assert score > aligned(frames, lexicon.words(texts[other].rest))[0] + 1
         assert score > aligned(frames, prompt[::-1])[0] + 1
+
+
+def test_system_htk_takes_the_models_in_place_of_training(spkver, where, base, tmp_path):
+    """Our own monophones, written out as HTK would, score as they did."""
+    settings = base.updated({"model.gaussians": 1, "out": tmp_path / "ours"})
+    ours = evaluate(settings)
+    with workspace(settings) as space:
+        model, units, _ = Stages(space, space.task.protocol, settings).system.background
+
+    def numbers(tensor):
+        return " ".join(map(str, tensor.flatten().tolist()))
+
+    text = f"~o <VecSize> {model.dim} <USER><DiagC>\n"
+    for phone, pdfs in units.trees.items():
+        text += f'~h "{phone}" <BeginHMM> <NumStates> 5\n'
+        for state, pdf in enumerate(pdfs, 2):
+            text += f"<State> {state} <Mean> {model.dim} {numbers(model.means[0, pdf])}\n"
+            text += f"<Variance> {model.dim} {numbers(model.variances[0, pdf])}\n"
+        stays = torch.nn.functional.pad(model.log_stay[0, pdfs].exp(), (1, 1))
+        text += f"<TransP> 5 {numbers(stays.diag() + (1 - stays[:4]).diag(1))} <EndHMM>\n"
+    (tmp_path / "hmmdefs").write_text(text)
+    chosen = "system=htk", f"system.trainer.files=[{tmp_path}/hmmdefs]"
+    assert spkver("evaluate", *where, *chosen)[0] == 0
+    scores = [np.loadtxt(tmp_path / out / "scores.txt", usecols=2) for out in ("out", "ours")]
+    assert np.corrcoef(scores)[0, 1] > 0.999 and ours["eer"] < 20
+    assert "no effect" in spkver("evaluate", *where, *chosen, "model.gaussians=4")[2]

@@ -8,16 +8,16 @@ from torch.testing import assert_close
 
 from spkver import kernels
 from spkver.estimation import mllr
+from spkver.estimation.mllr_plans import plan_transforms
 from spkver.estimation.regression_tree import build_tree
 from spkver.estimation.statistics import accumulate
 from spkver.estimation.updates import map_adapt
 from spkver.kernels import Runs, Trellis, gradients, reference
 from spkver.language.networks import EDGE, Network, compile_graphs
 from spkver.models.gmm import Gmm
-from spkver.models.hmm import Hmm
+from spkver.models.hmm_set import HmmSet
 from spkver.recognition.emissions import build_trellis
 from spkver.recognition.phrases import Batch, Frames
-from spkver.settings import AdaptationSettings
 
 pytestmark = pytest.mark.filterwarnings("ignore:Input #", "ignore::RuntimeWarning")
 STEPS = {"eps": 1e-2, "atol": 2e-3, "rtol": 1e-2, "nondet_tol": 1e-4}
@@ -111,19 +111,19 @@ def test_gradcheck_from_enrolment_to_the_score(method):
     owners = torch.arange(2)
 
     def scores(enrolment, tests, log_stay, *parameters):
-        background = Hmm(*parameters, log_stay, torch.full((1, 3), 50.0))
+        background = HmmSet(*parameters, log_stay, torch.full((1, 3), 50.0))
         statistics = accumulate(background, [batch_of(enrolment)], owners)
         if method == "map":
             changed = ("means", "variances", "weights", "transitions")
             models = map_adapt(background, statistics, torch.tensor(1e-3), 2.0, changed)
         else:
-            plan = mllr.plan_transforms(statistics, tree, AdaptationSettings(min_frames=1))
+            plan = plan_transforms(statistics, tree, min_frames=1)
             models = mllr.estimate_mllr(background, statistics, plan, 4.0)(background)
         return kernels.forward(build_trellis(models, batch_of(tests), owners.flip(0))[0])
 
     parameters, log_stay = mixtures(), torch.tensor([[-0.4, -0.7, -1.0]])
     with torch.no_grad():
-        tree = build_tree(Hmm(*parameters, log_stay, torch.full((1, 3), 50.0)), 1, ())
+        tree = build_tree(HmmSet(*parameters, log_stay, torch.full((1, 3), 50.0)), 1, ())
     inputs = (*tracked(torch.randn(11, 2), torch.randn(11, 2), log_stay), *parameters)
     assert all(own.abs().max() > 0.05 for own in grad(scores(*inputs).sum(), inputs))
     assert gradcheck(scores, inputs, **STEPS)
@@ -132,7 +132,7 @@ def test_gradcheck_from_enrolment_to_the_score(method):
 def test_gradients_change_no_value_and_spare_the_reference_search(monkeypatch):
     monkeypatch.delattr(reference, "forward_backward")
     monkeypatch.delattr(reference, "log_likelihoods")
-    model = Hmm(*mixtures(), torch.full((1, 3), -0.5), torch.ones(1, 3))
+    model = HmmSet(*mixtures(), torch.full((1, 3), -0.5), torch.ones(1, 3))
     batch = batch_of(torch.randn(11, 2))
     with torch.no_grad():
         plain = accumulate(model, [batch])

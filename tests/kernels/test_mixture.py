@@ -27,7 +27,7 @@ def random_case(seed, mixtures, dim, shared):
     log_weights = np.log(rng.dirichlet(np.ones(mixtures), shape[:2]))
     log_weights[:, 1, (mixtures + 1) // 2 :] = -np.inf
     means = 50 + rng.normal(size=(2, 3, mixtures, dim)) / 2
-    model = Gmm(*map(torch.tensor, (log_weights, means, rng.uniform(0.3, 2, (*shape, dim)))))
+    model = Gmm(log_weights, means, rng.uniform(0.3, 2, (*shape, dim)))
     features = torch.tensor(50 + rng.normal(size=(200, dim))).float()
     columns = rng.integers(0, [2, 3, 50, 1], (6, 4))
     columns[:, 3] = rng.choice([0, 1, 7, 64, 150], 6)

@@ -186,3 +186,15 @@ def test_a_beam_drops_a_slow_starter(backend):
     trellis = Trellis.padded(graphs, table, torch.tensor([2]), torch.full((2,), -0.7))
     assert backend.viterbi(trellis._replace(beam=6.0), 0.0).path.tolist() == [[1, 1]]
     assert backend.viterbi(trellis._replace(beam=4.0), 0.0).path.tolist() == [[0, 0]]
+
+
+def test_arcs_are_counted_as_often_as_their_states_are_left(backend):
+    model = planted.random_hmm(1, 2, stay=0.3)
+    batch = next(planted.speak(model, [0, 0], words=2).batches(planted.UNITS.network))
+    trellis, _ = build_trellis(model, batch)
+    expected = torch.zeros(trellis.graphs.targets[trellis.graph].shape)
+    reference.forward_backward(trellis, expected)
+    found = torch.zeros_like(expected, device=backend.device)
+    backend.forward_backward(trellis, found)
+    assert expected.sum() > 20
+    assert_close(found.cpu(), expected, atol=1e-3, rtol=1e-3)

@@ -8,7 +8,7 @@ from torch.testing import assert_close
 from benchmarks import planted
 from spkver import InputError, kernels
 from spkver.models.gmm import Gmm
-from spkver.models.hmm import TransformedHmm
+from spkver.models.hmm_set import TransformedHmmSet
 
 
 def mixture(dim=3):
@@ -31,7 +31,7 @@ def test_loading_replaces_every_parameter_of_a_model_that_was_used():
     assert_close(model(frames), by_definition(model, frames))
 
 
-@pytest.mark.parametrize("shape", [(5, 2), (5, 39), (5,), (2, 5, 3)])
+@pytest.mark.parametrize("shape", [(5, 2), (5, 39), (5,), (2, 5, 4)])
 def test_frames_of_another_shape_are_refused(shape):
     with pytest.raises(InputError, match="3"):
         mixture()(torch.randn(shape))
@@ -54,7 +54,7 @@ def test_double_precision():
 def test_calling_an_fmllr_model_applies_its_transform():
     plain, frames = planted.random_hmm(2, 3), torch.randn(5, 3)
     matrices, classes = torch.randn(2, 1, 3, 4), torch.zeros_like(plain.log_weights)
-    model = TransformedHmm(**plain.repeat(2).state_dict(), matrices=matrices, classes=classes)
+    model = TransformedHmmSet(**plain.repeat(2).state_dict(), matrices=matrices, classes=classes)
     for speaker, (matrix,) in enumerate(matrices):
         bias, linear = matrix[:, 0], matrix[:, 1:]
         expected = by_definition(plain, frames @ linear.T + bias)[0] + linear.slogdet().logabsdet

@@ -17,17 +17,21 @@ TDNN = {
 }
 
 
+class Steps(list):
+    stop = fingerprint = None  # so that noting a step changes no key
+
+
 class StoppedError(Exception):
     pass
 
 
 def test_both_losses_fall_and_a_resumed_run_ends_as_an_unbroken_one(quick, tmp_path, monkeypatch):
     settings = quick.updated({"frontend": {"projection": "tdnn", "dimensions": 6, "tdnn": TDNN}})
-    step, steps, stop = Descent.training_step, [], None
+    step, steps = Descent.training_step, Steps()
 
     def counted(self, index):
         steps.append((type(self.loss).__name__, self.epoch, index))
-        if steps[-1] == stop:
+        if steps[-1] == steps.stop:
             raise StoppedError
         return step(self, index)
 
@@ -47,10 +51,10 @@ def test_both_losses_fall_and_a_resumed_run_ends_as_an_unbroken_one(quick, tmp_p
 
     for path in [*cache.glob("checkpoints/*"), *cache.glob("frontends/*")]:
         path.unlink()
-    stop = ("VerificationLoss", 1, 1)
+    steps.stop = ("VerificationLoss", 1, 1)
     with pytest.raises(StoppedError):
         weights("stopped")
-    stop = None
+    steps.stop = None
     resumed, _ = weights("resumed")
     assert steps[0] == ("VerificationLoss", 1, 0)
     assert_close(resumed, unbroken, atol=1e-3, rtol=1e-3)

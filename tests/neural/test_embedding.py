@@ -6,14 +6,12 @@ from scipy.stats import multivariate_normal
 from torch.testing import assert_close
 
 from benchmarks import planted
-from spkver import storage
-from spkver.cache import Cache
+from spkver import serialization
 from spkver.frontend.features import Features
 from spkver.pipeline.evaluation import describe, evaluate
 from spkver.recognition.phrases import Phrases
 from spkver.scoring.embeddings import Plda
 from spkver.scoring.trials import Trials
-from spkver.settings import Settings
 from spkver.systems.base import Speech
 from spkver.systems.embedding import EmbeddingSystem
 from spkver.systems.scorer import Scorer
@@ -24,9 +22,8 @@ def phrases_of(vectors):
 
 
 def trained(backend, vectors, speakers):
-    settings = Settings().updated({"system": "embedding", "embedding.backend": backend})
     speech = Speech(phrases_of(vectors), planted.LEXICON, list(map(str, speakers.tolist())), [])
-    return EmbeddingSystem(EmbeddingSystem.train(speech, settings, Cache()), settings)
+    return EmbeddingSystem(backend).fit(speech)
 
 
 def test_plda_scores_are_the_ratio_of_joint_gaussians():
@@ -72,13 +69,11 @@ def test_plda_learns_to_ignore_a_channel_that_misleads_cosine(tmp_path):
     for backend in ("cosine", "plda"):
         system = trained(backend, vectors[60:], owners[60:])
         speakers = system.enroll(phrases_of(vectors[:60:2]), owners[:60:2])
-        storage.save(tmp_path / backend, (system.background, speakers))
-        background, loaded = storage.load(tmp_path / backend)
+        serialization.save(tmp_path / backend, (system.background, speakers))
+        background, loaded = serialization.load(tmp_path / backend)
         tests = phrases_of(vectors[1:60:2])
         with torch.device("meta"):
-            scores = Scorer(EmbeddingSystem(background, system.settings)).scores(
-                loaded, tests, trials
-            )
+            scores = Scorer(system.with_background(background)).scores(loaded, tests, trials)
         assert_close(scores, Scorer(system).scores(speakers, tests, trials), atol=1e-3, rtol=0)
         errors[backend] = (scores[targets, None] < scores[~targets]).double().mean()
     assert errors["plda"] < 0.02 and errors["cosine"] > 0.2

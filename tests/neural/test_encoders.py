@@ -4,10 +4,10 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from spkver import storage
+from spkver import serialization
 from spkver.errors import InputError
+from spkver.fingerprints import Fingerprints
 from spkver.frontend import Pretrained
-from spkver.frontend.networks import version
 
 transformers = pytest.importorskip("transformers")
 STABLE = {"do_stable_layer_norm": True, "feat_extract_norm": "layer"}
@@ -63,15 +63,15 @@ def test_an_xvector_is_the_librarys_own_and_short_speech_has_one(tiny):
 def test_a_stored_encoder_is_a_name_and_notices_other_weights(tiny, tmp_path):
     folder = tiny("HubertModel")[1]
     network, speech = Pretrained(folder, 1, 8000), (torch.randn(1, 8000), torch.tensor([8000]))
-    storage.save(path := tmp_path / "stored", network)
+    serialization.save(path := tmp_path / "stored", network)
     assert path.stat().st_size < 1000
-    assert_close(storage.load(path)(*speech), network(*speech))
-    assert version(storage.load(path)) == version(network)
+    assert_close(serialization.load(path)(*speech), network(*speech))
+    assert Fingerprints().of(serialization.load(path)) == Fingerprints().of(network)
 
     tiny("HubertModel", folder)
-    assert version(Pretrained(folder, 1, 8000)) != version(network)
+    assert Fingerprints().of(Pretrained(folder, 1, 8000)) != Fingerprints().of(network)
     with pytest.raises(InputError, match="weights have changed"):
-        storage.load(path)
+        serialization.load(path)
 
 
 def test_unusable_models_are_named_in_one_line(tiny, tmp_path):

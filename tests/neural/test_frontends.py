@@ -11,7 +11,7 @@ from sklearn.decomposition import PCA
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from torch.testing import assert_close
 
-from spkver import storage
+from spkver import serialization
 from spkver.batching import batch_size
 from spkver.data.audio import Recording, read_audio
 from spkver.errors import InputError
@@ -92,9 +92,9 @@ def test_a_stored_frontend_gives_the_cached_features_in_any_batch(
         )
         cached = space.phrases(frontend, names).features.each()
         recordings = [read_audio(space.task.corpus.utterances[name].source) for name in names]
-    storage.save(tmp_path / "frontend", frontend)
+    serialization.save(tmp_path / "frontend", frontend)
     loaded, silent = (
-        storage.load(tmp_path / "frontend"),
+        serialization.load(tmp_path / "frontend"),
         Recording("", np.zeros(9000, "f"), recordings[0].rate),
     )
     assert loaded.shift == loaded.sample_rate // 100

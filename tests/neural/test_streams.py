@@ -1,3 +1,4 @@
+from dataclasses import replace
 from math import inf
 
 import pytest
@@ -5,12 +6,12 @@ import torch
 from torch.testing import assert_close
 
 from benchmarks import planted
-from spkver import storage
+from spkver import serialization
 from spkver.cache import Cache
 from spkver.frontend.features import Features
 from spkver.recognition.alignment import frame_pdfs
-from spkver.recognition.guidance import GuidedPhrases
 from spkver.recognition.phrases import Phrases
+from spkver.recognition.prealigned import PrealignedPhrases
 from spkver.settings import Settings
 
 TRAINING = {"flat_start_iterations": 5, "iterations": 1}
@@ -73,18 +74,20 @@ def test_the_aligning_stream_says_nothing_of_the_speaker(work, trained):
 
 def test_the_scoring_model_takes_the_guides_path_even_in_a_full_search(work, trained, tmp_path):
     system = trained({})
-    guide, scoring = system.background.model
+    guide, (scoring, _, _) = background = system.system.background
     cues = Features.of(own[:, :8] for own in work.tests.features.shards)
     scored = Features.of(own[:, 8:] for own in work.tests.features.shards)
     expected = frame_pdfs(guide.model, guide.units, Phrases(cues, work.tests.prompts))
-    guided = GuidedPhrases(scored, work.tests.prompts, guide, cues)
+    guided = PrealignedPhrases(scored, work.tests.prompts, guide, cues)
     assert_close(frame_pdfs(scoring, guide.units, guided), expected)
     assert_close(
         work.scores(trained({"scoring.beam": inf})), work.scores(system), atol=1e-4, rtol=0
     )
 
-    storage.save(tmp_path / "model", system.background)
-    loaded = type(system)(storage.load(tmp_path / "model"), system.settings)
+    serialization.save(tmp_path / "model", background)
+    loaded = replace(
+        system, system=system.system.with_background(serialization.load(tmp_path / "model"))
+    )
     with torch.device("meta"):
         scores = work.scores(loaded)
     assert_close(scores, work.scores(system))

@@ -4,27 +4,34 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from math import inf
 from pathlib import Path
 
 import pytest
 import soundfile
 import torch
 
-from spkver import cache as caching
-from spkver import storage
+from spkver import serialization
 from spkver.cache import Cache, locked
+from spkver.estimation import updates
 from spkver.pipeline.evaluation import evaluate
-from spkver.pipeline.housekeeping import entries, prune
+from spkver.pipeline.housekeeping import entries, in_use, prune
 
 ROOT = Path(__file__).parents[2]
 DAY = 86400
 
 
+class Unkeyed(list):
+    fingerprint = None
+
+
 @pytest.fixture
 def written(monkeypatch):
     """The paths of the entries that are computed."""
-    paths, save = [], storage.save
-    monkeypatch.setattr(storage, "save", lambda path, own: (paths.append(path), save(path, own)))
+    paths, save = Unkeyed(), serialization.save
+    monkeypatch.setattr(
+        serialization, "save", lambda path, own: (paths.append(path), save(path, own))
+    )
     return paths
 
 
@@ -33,7 +40,7 @@ def scores(settings, changes=()):
     return Path(settings.out, "scores.txt").read_text()
 
 
-def python(code, *arguments, root=ROOT):
+def started(code, *arguments, root=ROOT):
     command = [sys.executable, "-c", code, *arguments]
     return subprocess.Popen(command, cwd=root, stdout=subprocess.PIPE, text=True)
 
@@ -87,29 +94,59 @@ def test_changed_audio_text_and_lexicon_are_never_stale(base, corpus, tmp_path):
     assert [*map(float, cached)] == pytest.approx([*map(float, fresh)], abs=1e-4)
 
 
-def test_changed_code_is_never_stale(tmp_path, monkeypatch):
-    source, cache = tmp_path / "package" / "models" / "gmm.py", Cache(tmp_path / "cache")
-    source.parent.mkdir(parents=True)
-    monkeypatch.setattr(caching, "__file__", str(tmp_path / "package" / "cache.py"))
-    monkeypatch.setattr(caching, "code_version", caching.code_version.__wrapped__)
-    found = []
-    for number, code in enumerate(["a = 1", "a = 1", "a = 2"]):
-        source.write_text(code)
-        found.append(cache.fetch("stage", "inputs", lambda own=number: own))
-    assert found == [0, 0, 2]
+def test_a_patched_function_is_run_and_only_later_stages_are_redone(
+    base, tmp_path, monkeypatch, written
+):
+    settings = base.updated({"cache.dir": tmp_path, "system": "hmm_map"})
+    stock, map_adapt, before = scores(settings), updates.map_adapt, len(written)
+
+    def stiffer(prior, statistics, floor, tau, parameters):
+        return map_adapt(prior, statistics, floor, 2 * tau, parameters)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(updates, "map_adapt", stiffer)
+        patched = scores(settings)
+    assert {path.parent.name for path in written[before:]} == {"scores", "results"}
+    assert patched == scores(settings, {"adaptation.tau": 20}) != stock == scores(settings)
+
+
+def test_editing_a_plot_retrains_nothing(python, where, tmp_path):
+    copy = tmp_path / "copy"
+    for name in ("spkver", "conf", "hydra_plugins"):
+        shutil.copytree(ROOT / name, copy / name)
+
+    def entries_after_a_run():
+        python(
+            "-m",
+            "spkver",
+            "evaluate",
+            *where,
+            f"cache.dir={tmp_path}/cache",
+            "model.gaussians=1",
+            cwd=copy,
+        )
+        return {entry.path for entry in entries(tmp_path / "cache")}
+
+    before, plots = entries_after_a_run(), copy / "spkver/evaluation/plots.py"
+    plots.write_text(plots.read_text().replace("(%)", "in percent"))
+    assert [path.parent.name for path in entries_after_a_run() - before] == ["results"]
+
+
+def zeros(count):
+    return torch.zeros(count)
 
 
 def test_jobs_that_start_together_compute_once(tmp_path):
-    def job(number):
-        return Cache(tmp_path).fetch("stage", "inputs", lambda: time.sleep(0.1) or number)
+    def draw():
+        time.sleep(0.1)
+        return float(torch.rand(()))
 
     with ThreadPoolExecutor(4) as pool:
-        assert len(set(pool.map(job, range(4)))) == 1
+        assert len(set(pool.map(lambda _: Cache(tmp_path).fetch("stage", draw), range(4)))) == 1
 
 
 def test_a_killed_job_leaves_nothing_that_blocks(tmp_path):
     cache = Cache(tmp_path)
-    path = cache.path("stage", "inputs")
     code = """
 import pathlib, sys, time
 from spkver.cache import locked
@@ -118,19 +155,35 @@ with locked(path := pathlib.Path(sys.argv[1])), replacing(path) as partial:
     partial.write_text("half")
     print(flush=True)
     time.sleep(60)"""
-    with python(code, path) as job:
+    with started(code, cache.path("stage", zeros, 7)) as job:
         job.stdout.readline()
         job.kill()
     assert [entry.stage for entry in entries(tmp_path)] == ["partial"]
-    assert cache.fetch("stage", "inputs", lambda: 7) == 7
+    assert len(cache.fetch("stage", zeros, 7)) == 7
     assert [entry.stage for entry in entries(tmp_path)] == ["stage"]
 
 
 def test_a_damaged_entry_is_computed_again(tmp_path):
     cache = Cache(tmp_path)
-    cache.fetch("stage", "inputs", lambda: torch.ones(99))
-    os.truncate(cache.path("stage", "inputs"), 200)
-    assert cache.fetch("stage", "inputs", lambda: 7) == 7
+    cache.fetch("stage", zeros, 99)
+    os.truncate(cache.path("stage", zeros, 99), 200)
+    assert cache.fetch("stage", zeros, 99).equal(zeros(99))
+
+
+def test_a_run_cuts_the_cache_down_to_its_limit_but_spares_a_running_job(base, tmp_path):
+    settings = base.updated({"cache.dir": tmp_path, "cache.max_gb": 1e-9, "model.gaussians": 1})
+    cache = Cache(tmp_path)
+    cache.fetch("stage", zeros, 1)
+    old = aged(cache.path("stage", zeros, 1), 1)
+    with in_use(tmp_path, inf):
+        cache.fetch("stage", zeros, 2)
+        time.sleep(0.02)
+        scores(settings)
+        assert not old.exists() and cache.path("stage", zeros, 2).exists()
+    time.sleep(0.02)
+    scores(settings, {"frontend.cepstra": 8})
+    assert not cache.path("stage", zeros, 2).exists()
+    assert len({entry.path.parent for entry in entries(tmp_path) if entry.stage == "features"}) == 1
 
 
 def aged(path, days):
@@ -145,8 +198,8 @@ def aged(path, days):
 def test_pruning_removes_the_least_recently_used(spkver, tmp_path, flags, left):
     cache, paths = Cache(tmp_path), []
     for days in (0, 5, 10):
-        cache.fetch("scores", days, lambda: torch.zeros(100_000))
-        paths.append(aged(cache.path("scores", days), days))
+        cache.fetch("scores", zeros, 100_000 + days)
+        paths.append(aged(cache.path("scores", zeros, 100_000 + days), days))
     assert spkver("cache", "--dir", tmp_path)[1].split()[:5] == [
         "scores",
         "3",
@@ -160,8 +213,8 @@ def test_pruning_removes_the_least_recently_used(spkver, tmp_path, flags, left):
 
 def test_pruning_spares_running_jobs_and_all_that_is_not_ours(tmp_path):
     name, cache = "a" * 32, Cache(tmp_path / "cache")
-    storage.save(model := tmp_path / "models" / f"{name}.safetensors", 1)
-    storage.save(cache.folder / "models" / "mine.safetensors", 1)
+    serialization.save(model := tmp_path / "models" / f"{name}.safetensors", 1)
+    serialization.save(cache.folder / "models" / "mine.safetensors", 1)
     (cache.folder / "link").symlink_to(model.parent)
     for file in ("notes.txt", f"{name}.safetensors", ".a.partial", f".{name}.00000000.partial"):
         (cache.folder / "models" / file).write_text("not an entry")
@@ -181,6 +234,6 @@ def test_bad_flags_give_one_line(spkver, bad):
 
 def test_the_cache_command_needs_no_torch():
     code = "import sys, spkver.cli.main as m; sys.exit(m.main(['cache']) or 'torch' in sys.modules)"
-    with python(code) as job:
+    with started(code) as job:
         assert "total" in job.stdout.read()
     assert job.returncode == 0

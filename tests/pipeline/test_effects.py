@@ -7,11 +7,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from benchmarks.planted import HMM_SYSTEMS
 from spkver import InputError, Settings, evaluate, train
-from spkver.settings import METHOD, SYSTEMS
+from spkver.pipeline.effects import ignored_settings
+from spkver.settings import METHOD
 from spkver.settings.changes import flattened
-from spkver.settings.effects import ignored_settings
 from spkver.settings.presets import preset
+from spkver.systems.methods import Design
 
 OTHER_VALUES = flattened(
     {
@@ -49,7 +51,7 @@ OTHER_VALUES = flattened(
     }
 )
 QUICK = {"frontend.cepstra": 8, "training.flat_start_iterations": 2, "training.iterations": 1}
-SINGLE = [system for system in SYSTEMS if system not in ("embedding", "fusion", "best")]
+SINGLE = [*HMM_SYSTEMS, "hmm_jfa", "gmm_ubm", "gmm_jfa", "dtw"]
 
 
 def scores(settings):
@@ -161,4 +163,6 @@ def test_a_sweep_over_systems_marks_where_a_setting_does_not_apply(spkver, where
 
 def test_best_takes_any_normalisation_that_it_is_given():
     for given, used in ((None, "snorm"), ("none", "none"), ("tnorm", "tnorm")):
-        assert {own.normalization for own in Settings("best", given).members()} == {used}
+        assert {m.settings.normalization for m in Design.of(Settings("best", given)).methods} == {
+            used
+        }

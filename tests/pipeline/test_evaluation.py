@@ -9,7 +9,7 @@ import soundfile
 
 from spkver import evaluate
 from spkver.evaluation.metrics import summary
-from spkver.settings import SYSTEMS
+from spkver.settings.presets import names
 from spkver.studies.results import Result
 
 
@@ -18,7 +18,9 @@ def scores_of(results):
     return {tuple(line.split()[:2]): float(line.split()[2]) for line in lines}
 
 
-@pytest.mark.parametrize("system", [own for own in SYSTEMS if own != "embedding"])
+@pytest.mark.parametrize(
+    "system", [own for own in names("system") if own not in ("embedding", "htk", "text_check")]
+)
 def test_every_system_tells_synthetic_voices_apart(base, system):
     results = evaluate(
         base.updated(

@@ -13,7 +13,7 @@ from spkver.data.kaldi import read_data_directory
 from spkver.estimation.growth import split
 from spkver.interchange.kaldi_archives import read_archive, write_archive
 from spkver.pipeline.export import export_features
-from spkver.serving import stored
+from spkver.serving import model_files
 from spkver.studies.report import paired
 from tests import trees
 
@@ -114,8 +114,8 @@ def test_zeroed_bytes_in_the_cache_are_computed_again(base, tmp_path):
 def test_zeroed_bytes_in_a_store_are_refused(corpus, tmp_path, file, format_):
     store = shutil.copytree(Path(__file__).parents[1] / "serving/format1", tmp_path / "store")
     if format_ == 2:
-        kind = stored.Speaker if "speakers" in file else stored.Model
-        stored.save(store / file, stored.load(store / file, kind, "cpu"))
+        kind = model_files.Speaker if "speakers" in file else model_files.Model
+        model_files.save(store / file, model_files.load(store / file, kind, "cpu"))
     zero_the_middle(store / file)
     test = read_data_directory(corpus).utterances["s00-07"]
     with pytest.raises(InputError, match="damaged"):

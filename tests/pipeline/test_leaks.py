@@ -10,7 +10,7 @@ from spkver import InputError, evaluate, train
 from spkver.data.recordings import Recordings
 from spkver.data.source import Source
 from spkver.pipeline.task import Task
-from spkver.serving import stored
+from spkver.serving import model_files
 
 
 def renamed(root):
@@ -96,7 +96,7 @@ def test_train_keeps_to_a_generated_protocol(base, tmp_path):
     (tmp_path / "background").write_text("\n".join(protocol.background))
     listed = base.updated({"protocol.dir": tmp_path, "out": tmp_path / "b"})
     first, second = (
-        stored.load(train(own), stored.Model, "cpu").members[0].background.model
+        model_files.load(train(own), model_files.Model, "cpu").members[0].background.model
         for own in (generated, listed)
     )
     assert first.means.equal(second.means)

@@ -7,7 +7,7 @@ from scipy.stats import norm
 
 from benchmarks import planted
 from spkver import kernels
-from spkver.cache import Cache
+from spkver.cache import Cache, caching
 from spkver.errors import InputError
 from spkver.frontend.features import Features
 from spkver.language.english import DIGITS
@@ -23,7 +23,7 @@ from spkver.settings import Settings
 from spkver.settings.methods import DecodingSettings
 from spkver.settings.presets import preset
 from spkver.systems.base import Speech
-from spkver.systems.hmm import HmmSystem
+from spkver.systems.methods import Method
 
 UNITS, MODEL = planted.UNITS, planted.random_hmm(2, 12)
 
@@ -143,9 +143,14 @@ def trained(tmp_path_factory):
         Cache(tmp_path_factory.mktemp("units")),
         Speech(planted.speak(MODEL, [0] * 60), planted.LEXICON, [], []),
     )
-    return lambda changes: HmmSystem.train(
-        speech, Settings().updated({"model.gaussians": 1, **changes}), cache
-    )
+
+    def train(changes):
+        with caching(cache):
+            return Method.of(Settings().updated({"model.gaussians": 1, **changes})).system.train(
+                speech
+            )
+
+    return train
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ import pytest
 
 from benchmarks import robustness, surroundings
 from spkver import Recognizer, Verifier
-from spkver.serving.stored import ENGLISH
+from spkver.serving.model_files import ENGLISH
 
 
 def test_it_has_every_phone_and_a_whole_dictionary(tmp_path):

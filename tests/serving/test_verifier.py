@@ -12,10 +12,10 @@ import soundfile
 import torch
 from scipy.signal import resample_poly
 
-from spkver import InputError, Recognizer, Verifier, storage, train
+from spkver import InputError, Recognizer, Verifier, serialization, train
 from spkver.data.audio import read_audio
 from spkver.language.lexicon import Lexicon
-from spkver.serving import stored
+from spkver.serving import model_files
 
 
 def test_both_the_voice_and_the_text_must_match(spkver, store, said, tmp_path):
@@ -113,7 +113,7 @@ def test_a_name_cannot_leave_the_store(store, said, name):
 
 def test_files_that_do_not_belong_are_refused_by_name(store, said, tmp_path):
     with pytest.raises(InputError, match=r"belongs to the model \w+, not \w+ .*english"):
-        Verifier(store, stored.ENGLISH)
+        Verifier(store, model_files.ENGLISH)
     path, test = store / "speakers/alice.safetensors", said("s00-07")
     shutil.copytree(store / "speakers", tmp_path / "english/speakers")
     with pytest.raises(InputError, match="alice was enrolled with the model"):
@@ -121,7 +121,7 @@ def test_files_that_do_not_belong_are_refused_by_name(store, said, tmp_path):
     path.write_bytes(path.read_bytes()[:-9])
     with pytest.raises(InputError, match=r"alice\.safetensors: damaged"):
         Verifier(store).verify("alice", *test)
-    storage.save(path, None, spkver="Speaker", format="3")
+    serialization.save(path, None, spkver="Speaker", format="3")
     with pytest.raises(InputError, match="has format 3; upgrade"):
         Verifier(store).verify("alice", *test)
 
@@ -171,7 +171,7 @@ def test_a_store_of_format_1_opens_whole(said):
     verifier = Verifier(Path(__file__).parent / "format1")
     assert verifier.store.read("s00").recordings == 6
     assert [
-        part.settings["system"] for part in (verifier.model.listener, *verifier.model.members)
+        part.settings["system"] for part in (verifier.model.text_checker, *verifier.model.members)
     ] == [
         "hmm_mllr_map",
         "hmm_mllr",

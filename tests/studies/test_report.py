@@ -11,6 +11,7 @@ from spkver.evaluation.metrics import summary
 from spkver.files import FAILURE, write_json, write_text
 from spkver.settings import Settings
 from spkver.studies.report import paired, report
+from spkver.systems.methods import Design
 
 
 def run(folder, changes=(), gap=2.0, speakers="abcdefgh", order=1):
@@ -23,7 +24,7 @@ def run(folder, changes=(), gap=2.0, speakers="abcdefgh", order=1):
     write_text(folder / "scores.txt", "".join(f"{a} {b}{n} {s}\n" for (a, b, n), s in rows))
     lines = (f"{a} {b}{n} {'non' * (a != b)}target {a} {b}\n" for (a, b, n), _ in rows)
     write_text(folder / "key.txt", "".join(lines))
-    settings = Settings().updated({"out": folder, **dict(changes)}).members()[0]
+    settings = Design.of(Settings().updated({"out": folder, **dict(changes)})).settings
     figures = summary(scores, key.targets) | {"eer_interval": interval(scores, key)}
     figures |= {"trials": {"all": len(rows)}, "config": asdict(settings)}
     write_json(folder / "results.json", figures)

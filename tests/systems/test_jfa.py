@@ -53,7 +53,7 @@ def test_soft_shares_of_a_few_cepstra_centre_and_measure_all(work):
     frontend = {"cepstra": 3, "deltas": 1}  # c1 c2 c3 c0, and their deltas
     model = {"gaussians": 5, "softness": 3, "guide_cepstra": 1, "channels": 2}
     settings = Settings().updated({"system": "gmm_jfa", "frontend": frontend, "model": model})
-    found, units, _ = work.trained(settings).background
+    found, units, _ = work.trained(settings).system.background
     frames, cues = work.background.features.read().double(), [0, 3, 4, 7]
     guide = torch.distributions.Normal(found.means[0, 0], found.variances[0, 0].sqrt())
     log_densities = guide.log_prob(frames[:, None])[..., cues].sum(2) + found.log_weights[0, 0]
@@ -71,9 +71,10 @@ def test_soft_shares_of_a_few_cepstra_centre_and_measure_all(work):
 
 def test_tests_heard_a_few_at_a_time_score_the_same(work):
     changes = {"system": "gmm_jfa", "model.channels": 2, "normalization": "snorm"}
-    system = work.trained(Settings().updated(changes))
-    scorer = Scorer.of(system, lambda: (work.enrolment, work.owners))
+    method = work.trained(Settings().updated(changes))
+    system = method.system
+    scorer = Scorer.of(system, method.normalization, lambda: (work.enrolment, work.owners))
     claims = system.enroll(work.enrolment, work.owners), work.tests, work.trials
     whole = scorer.scores(*claims)
-    with batch_size(system.heard_size * 5 // 8):
+    with batch_size(system.precomputed_size * 5 // 8):
         assert_close(scorer.scores(*claims), whole, atol=1e-3, rtol=1e-3)

@@ -1,4 +1,3 @@
-from dataclasses import replace
 from math import inf
 
 import numpy as np
@@ -7,15 +6,17 @@ import torch
 from torch.testing import assert_close
 
 from benchmarks import planted
+from benchmarks.planted import HMM_SYSTEMS
 from spkver.batching import batch_size
 from spkver.cache import Cache
 from spkver.frontend.features import Features
 from spkver.kernels import reference
 from spkver.recognition.emissions import build_trellis
 from spkver.recognition.phrases import Phrases
-from spkver.settings import HMM_SYSTEMS, NORMALIZATIONS, Settings
+from spkver.settings import Settings
+from spkver.settings.presets import names
+from spkver.systems import GmmTrainer
 from spkver.systems.base import Speech
-from spkver.systems.gmm import GmmSystem
 
 VARIANTS = [
     *({"system": system} for system in (*HMM_SYSTEMS, "gmm_ubm", "dtw")),
@@ -46,20 +47,22 @@ def changed(phrases, change):
 
 
 @pytest.mark.parametrize(
-    "changes", [*VARIANTS, JFA, *({"normalization": own} for own in NORMALIZATIONS)], ids=str
+    "changes",
+    [*VARIANTS, JFA, *({"normalization": own} for own in names("normalization"))],
+    ids=str,
 )
 def test_batch_size_and_default_device_change_nothing(work, trained, changes):
     system = trained(changes)
     scores = work.scores(system)
     assert scores.isfinite().all()
     with batch_size(40_000), torch.device("meta"):  # a tensor made with no device would fail
-        assert_close(work.scores(replace(system)), scores, atol=2e-3, rtol=1e-3)
+        assert_close(work.scores(system), scores, atol=2e-3, rtol=1e-3)
 
 
 def test_training_makes_no_tensor_on_the_default_device(work, trained):
     with torch.device("meta"):
         system = work.trained(Settings().updated({"model.gaussians": 3}))
-    assert_close(system.background.model.means, trained({}).background.model.means)
+    assert_close(system.system.background.model.means, trained({}).system.background.model.means)
 
 
 @pytest.mark.parametrize("changes", [*VARIANTS, JFA], ids=str)
@@ -74,14 +77,15 @@ def test_planted_speakers_are_told_apart(work, trained, changes):
 
 
 def test_the_score_is_figure_14s_and_shortcuts_stay_below_it(work, trained):
-    system = trained({"scoring.beam": inf, "scoring.silence": True})
+    method = trained({"scoring.beam": inf, "scoring.silence": True})
+    system = method.system
     models = system.enroll(work.enrolment, work.owners).models
     batch = next(work.tests.batches(planted.UNITS.network))
     batch = batch.rows(batch.phrase.argsort()[work.trials.phrases])
     claimed = reference.forward(build_trellis(models, batch, work.trials.speakers)[0], True)
     anyone = reference.forward(build_trellis(system.background.model, batch)[0], True)
     exact = (claimed - anyone) / batch.frames.lengths
-    assert_close(work.scores(system), exact, atol=1e-5, rtol=0)
+    assert_close(work.scores(method), exact, atol=1e-5, rtol=0)
     shared, banded = (
         work.scores(trained({"scoring.beam": beam, "scoring.silence": True})) for beam in (0, 30)
     )
@@ -92,9 +96,10 @@ def test_the_score_is_figure_14s_and_shortcuts_stay_below_it(work, trained):
 @pytest.mark.parametrize("beam", [0, 30])
 @pytest.mark.parametrize("unit", ["phone", "state"])
 def test_unit_averages_worked_out_frame_by_frame(work, trained, unit, beam):
-    system = trained(
+    method = trained(
         {"normalization": f"{unit}_average", "scoring.beam": beam, "scoring.silence": True}
     )
+    system = method.system
     background, models = system.background.model, system.enroll(work.enrolment, work.owners).models
     batch = next(work.tests.select([0]).batches(planted.UNITS.network))
 
@@ -113,7 +118,7 @@ def test_unit_averages_worked_out_frame_by_frame(work, trained, unit, beam):
     ratios = by_frame(models, path_of(models) if beam else path) - by_frame(background, path)
     units = path // 3 if unit == "phone" else path
     expected = np.mean([ratios[units == own].mean() for own in units.unique()])
-    assert float(work.scores(system)[0]) == pytest.approx(expected, abs=1e-4)
+    assert float(work.scores(method)[0]) == pytest.approx(expected, abs=1e-4)
 
 
 def test_a_shortlist_of_every_gaussian_is_the_whole_mixture(work, trained):
@@ -127,12 +132,9 @@ def test_a_shortlist_of_every_gaussian_is_the_whole_mixture(work, trained):
 def test_a_ubm_by_gender_gives_each_half_the_same_weight():
     frames = [torch.randn(300, 2) + 9, *(torch.randn(3, 300, 2) - 9)]
     speech = Speech(
-        Phrases(Features.of(frames), [()] * 4), planted.LEXICON, [], ["f", "m", "m", "m"]
+        Phrases(Features.of(frames), [()] * 4), planted.LEXICON, [*"abcd"], ["f", "m", "m", "m"]
     )
-    settings = Settings().updated(
-        {"system": "gmm_ubm", "model": {"gaussians": 4, "by_gender": True}}
-    )
-    model = GmmSystem.train(speech, settings, Cache()).model
+    model = GmmTrainer(gaussians=4, by_gender=True).train(speech).model
     assert float(model.log_weights.exp()[model.means[..., 0] > 0].sum()) == pytest.approx(0.5)
 
 

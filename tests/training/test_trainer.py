@@ -5,10 +5,10 @@ import pytest
 from torch.testing import assert_close
 
 from spkver.errors import InputError
+from spkver.estimation import baum_welch
 from spkver.pipeline.stages import Stages
 from spkver.pipeline.task import Task
 from spkver.pipeline.workspace import workspace
-from spkver.training import baum_welch
 
 
 @pytest.fixture

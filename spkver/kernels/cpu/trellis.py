@@ -15,9 +15,10 @@ def forward(trellis: Trellis, best: bool) -> Tensor:
     return _search(trellis, best, None, None, 0.0)
 
 
-def forward_backward(trellis: Trellis) -> Posteriors:
+def forward_backward(trellis: Trellis, arcs: Tensor | None = None) -> Posteriors:
     _, *counts = Posteriors.blank(trellis)
-    return Posteriors(_search(trellis, False, arrays(*counts), None, NEGLIGIBLE), *counts)
+    filled = arrays(*counts, counts[0].new_empty(0, 0, 0) if arcs is None else arcs)
+    return Posteriors(_search(trellis, False, filled, None, NEGLIGIBLE), *counts)
 
 
 def viterbi(trellis: Trellis, beam: float) -> Alignment:
@@ -235,6 +236,10 @@ def _backward(
                 if counts is not None:
                     counts[0][cell] += np.exp(np.float32(log_share + log_future))
                     counts[1][b, s] += np.exp(np.float32(log_share + log_loops[s] + ahead[s]))
+                    for k in range(1, arcs[2][s] if len(counts[2]) else 1):
+                        log_taken = log_share + arcs[1][s, k] + ahead[arcs[0][s, k]]
+                        if log_taken > -beam:
+                            counts[2][b, s, k - 1] += np.exp(np.float32(log_taken))
                 if alignment is not None:
                     alignment[1][b, s] = t
                     alignment[2][b, s] = max(alignment[2][b, s], t + 1)

@@ -97,7 +97,7 @@ def _predecessor(log_past, state, sources, log_incoming, log_stays, log_leaves, 
 def _search(
     log_initials, log_finals, sources, log_incoming, targets, log_outgoing,
     graphs, lengths, log_stays, log_leaves, starts, stops, offsets, emissions,
-    log_totals, occupancies, stays, path, near_starts, near_stops,
+    log_totals, occupancies, stays, taken, path, near_starts, near_stops,
     beam, forward_beam, frames, states, arcs_in, arcs_out,
     degrees_in, order_in, degrees_out, order_out, log_pasts, kept_frames, log_aheads,
     BEST: tl.constexpr,
@@ -160,6 +160,10 @@ def _search(
                         far, log_arcs = _arcs(targets, log_outgoing, s, reached, k, arcs_out)
                         others = tl.load(later + far) + log_leave[:, None] + log_arcs
                         log_future = semiring.add(log_future, others, BEST)
+                        if taken is not None:
+                            left = semiring.exp(log_share[:, None] + others)
+                            places = (row + s[:, None]) * arcs_out + k + tl.arange(0, _STEP)
+                            tl.atomic_add(taken + places, left, left > 0, "relaxed")
                 near, cells = log_share + log_future > -beam, tl.load(offsets + row + s) + t
                 if BEST:
                     tl.store(near_starts + row + s, t, near)

@@ -60,7 +60,7 @@ def _step(scores, log_stay, far, log_arcs, BEST: tl.constexpr):
 def _search(
     log_initials, log_finals, sources, log_incoming, targets, log_outgoing,
     graphs, lengths, log_stays, log_leaves, starts, stops, offsets, emissions,
-    log_totals, occupancies, stays, path, near_starts, near_stops,
+    log_totals, occupancies, stays, taken, path, near_starts, near_stops,
     beam, forward_beam, frames, states, arcs_in, arcs_out, log_pasts,
     BEST: tl.constexpr, BLOCK_S: tl.constexpr, BLOCK_K: tl.constexpr,
 ):  # fmt: skip
@@ -98,6 +98,7 @@ def _search(
         log_future, log_onward = log_exit, log_exit
         ahead = tl.full((BLOCK_S,), NEVER, tl.float64)
         stayed = tl.zeros((BLOCK_S,), tl.float32)
+        left = tl.zeros((BLOCK_S, BLOCK_K), tl.float32)
         near_start, near_stop = tl.zeros_like(start), tl.zeros_like(stop)
         for back in range(tl.where(log_total > NEVER, length, 0)):
             t = length - 1 - back
@@ -116,6 +117,8 @@ def _search(
                 occupancy = semiring.exp(log_share + log_future)
                 tl.atomic_add(occupancies + cells + t, occupancy, near, "relaxed")
                 stayed += semiring.exp(log_share + log_stay + ahead)
+                if taken is not None:
+                    left += semiring.exp(log_share[:, None] + log_arcs + _at(ahead, far))
             ahead = log_future + tl.load(emissions + cells + t, log_past > NEVER, NEVER)
             log_future = _step(ahead, log_stay, far, log_arcs, BEST)
         if BEST:
@@ -123,3 +126,6 @@ def _search(
             tl.store(near_stops + in_row, near_stop, real)
         else:
             tl.store(stays + in_row, stayed, real)
+        if taken is not None:
+            k = tl.arange(0, BLOCK_K)[None, :]
+            tl.store(taken + in_row[:, None] * arcs_out + k, left, real[:, None] & (k < arcs_out))

@@ -11,9 +11,9 @@ def forward(trellis: Trellis, best: bool) -> Tensor:
     return _search(trellis, best, 0.0)
 
 
-def forward_backward(trellis: Trellis) -> Posteriors:
+def forward_backward(trellis: Trellis, arcs: Tensor | None = None) -> Posteriors:
     _, *counts = Posteriors.blank(trellis)
-    return Posteriors(_search(trellis, False, NEGLIGIBLE, counts=counts), *counts)
+    return Posteriors(_search(trellis, False, NEGLIGIBLE, counts=[*counts, arcs]), *counts)
 
 
 def viterbi(trellis: Trellis, beam: float) -> Alignment:
@@ -25,7 +25,7 @@ def _search(
     trellis: Trellis,
     best: bool,
     beam: float,
-    counts: list[Tensor] | None = None,
+    counts: list[Tensor | None] | None = None,
     alignment: list[Tensor] | None = None,
 ) -> Tensor:
     """The backward pass runs only if `counts` or `alignment` wants filling."""
@@ -43,7 +43,7 @@ def _search(
     operands = (
         *(tensor.contiguous() for tensor in inputs),
         log_total,
-        *(counts or (None, None)),
+        *(counts or (None, None, None)),
         *(alignment or (None, None, None)),
         beam,
         trellis.beam if trellis.beam < float("inf") else None,

@@ -27,9 +27,9 @@ def shortlist(
 def shortlisted(gaussians: Gaussians, features: Tensor, runs: Runs, chosen: Tensor) -> Tensor:
     emissions = features.new_empty(runs.cells)
     for part in slices(runs.cells, chosen.shape[1] * features.shape[1], budget(features.device)):
-        own = runs.singles(torch.arange(part.start, part.stop, device=features.device))
-        at = own.pdfs[:, None], chosen[own.frames]
-        means, scales, log_peaks = (p[own.speakers[:, None] % len(p), *at] for p in gaussians)
-        distances = ((features[own.frames, None] - means) * scales).square().sum(2)
+        singles = runs.singles(torch.arange(part.start, part.stop, device=features.device))
+        at = singles.pdfs[:, None], chosen[singles.frames]
+        means, scales, log_peaks = (p[singles.speakers[:, None] % len(p), *at] for p in gaussians)
+        distances = ((features[singles.frames, None] - means) * scales).square().sum(2)
         emissions[part] = (log_peaks - distances / 2).logsumexp(1)
     return emissions

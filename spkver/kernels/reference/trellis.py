@@ -19,7 +19,7 @@ def forward(trellis: Trellis, best: bool) -> Tensor:
     return log_total
 
 
-def forward_backward(trellis: Trellis) -> Posteriors:
+def forward_backward(trellis: Trellis, arcs: Tensor | None = None) -> Posteriors:
     log_total, occupancies, stays = Posteriors.blank(trellis)
     for rows, part in _parts(trellis):
         search = _Search(part, best=False)
@@ -30,6 +30,9 @@ def forward_backward(trellis: Trellis) -> Posteriors:
         log_onward = (search.emissions + log_future)[:, 1:]
         stays[rows] = (log_past[:, :-1] + search.log_stay[:, None] + log_onward).exp().sum(1)
         log_total[rows] = search.log_total
+        for t in range(search.frames - 1) if arcs is not None else ():
+            log_taken = search.log_outgoing + _at(log_onward[:, t], search.targets)
+            arcs[rows] += (log_past[:, t, :, None] + log_taken[..., 1:]).exp()  # type: ignore[index]
     return Posteriors(log_total, occupancies, stays)
 
 
@@ -84,10 +87,10 @@ class _Search:
 
         # The self-loop becomes each state's first arc, and the other arcs pay for leaving.
         self.log_stay, log_leave = trellis.log_stay.double(), trellis.log_leave.double()
-        own = torch.arange(log_leave.shape[1], device=device).expand_as(log_leave)[..., None]
+        itself = torch.arange(log_leave.shape[1], device=device).expand_as(log_leave)[..., None]
         log_loop = self.log_stay[..., None]
-        self.sources = torch.cat([own, graphs.sources], 2)
-        self.targets = torch.cat([own, graphs.targets], 2)
+        self.sources = torch.cat([itself, graphs.sources], 2)
+        self.targets = torch.cat([itself, graphs.targets], 2)
         log_incoming = graphs.log_incoming + _at(log_leave, graphs.sources)
         self.log_incoming = torch.cat([log_loop, log_incoming], 2)
         self.log_outgoing = torch.cat([log_loop, graphs.log_outgoing + log_leave[..., None]], 2)

@@ -1,8 +1,9 @@
 """The files that users keep: a trained model, and a speaker enrolled with it."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, is_dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,51 +11,55 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from spkver import storage
+from spkver import serialization
 from spkver.errors import InputError
-from spkver.estimation.channels import Offsets
-from spkver.estimation.statistics import Statistics
-from spkver.models.background import Background
 from spkver.scoring.fusion import Fusion
 from spkver.scoring.quality import Quality
 from spkver.serving import format1
-from spkver.settings import Settings
-from spkver.systems.base import Speakers
-from spkver.systems.scorer import Impostors, Scorer, system_class
+from spkver.settings.parts import Recipe, targets
+from spkver.settings.presets import imported
+from spkver.systems.base import PoolingSystem, Speakers, SpeakerStatistics
+from spkver.systems.methods import assembled
+from spkver.systems.scorer import Impostors, Scorer
 
 FORMAT = 2
 ENGLISH = Path(__file__).parents[1] / "assets" / "english.safetensors"
 """The model that ships with the package."""
 
+_OUR_PARTS = re.compile(
+    r"spkver\.(adaptation|normalization|systems(\.\w+)?|interchange\.htk_models)\.\w+"
+)
 
-@storage.storable
+
+@serialization.storable
 @dataclass(frozen=True)
-class Part:
+class StoredSystem:
     """A single system, ready to enrol and score."""
 
-    settings: dict[str, Any]
+    settings: dict[str, Any]  # its name, its front-end's and its augmentation's
+    recipes: list[Recipe]  # of the system and of its normalisation
     frontend: nn.Module
-    background: Background
-    cohort: Speakers | None  # for T-norm, unless it can be adapted from the impostors
-    impostors: Impostors | None = None  # for Z-norm
+    background: Any
+    cohort: Speakers | None  # its models, unless they can be adapted from the impostors
+    impostors: Impostors | None = None
 
     @cached_property
     def scorer(self) -> Scorer:
-        settings = Settings().updated(self.settings)
-        system: Any = system_class(settings)(self.background, settings)
+        system, normalization = assembled(*self.recipes)
+        system = system.with_background(self.background)
         cohort, impostors = self.cohort, self.impostors
-        if impostors and settings.normalization != "znorm":
-            cohort = system.adapt(impostors.heard.pooled(impostors.speakers))
-        return Scorer(system, cohort, impostors)
+        if impostors and normalization.needs_cohort_models and isinstance(system, PoolingSystem):
+            cohort = system.adapt(system.pooled(impostors.precomputed, impostors.speakers))
+        return Scorer(system, normalization, cohort, impostors)
 
 
-@storage.storable
+@serialization.storable
 class Model(NamedTuple):
-    """One for recognition alone has only a listener."""
+    """One for recognition alone has only a text checker."""
 
     identity: str  # a hash of the rest
-    listener: Part  # recognises, aligns, and checks what was said
-    members: list[Part]  # judge who spoke
+    text_checker: StoredSystem  # recognises, aligns, and checks what was said
+    members: list[StoredSystem]  # judge who spoke
     fusion: Fusion | None  # to log-likelihood ratios
     impostors: Tensor | None  # those of development speakers, sorted
     text: dict[str, float]  # the text check's settings
@@ -62,16 +67,16 @@ class Model(NamedTuple):
     least_clarity: float = 0.0  # and in decibels
 
 
-@storage.storable
+@serialization.storable
 class Speaker(NamedTuple):
     model: str  # its identity
-    frontends: Any  # the settings of each part's, as JSON, for the record
+    frontends: str  # the settings of each system's, as JSON, for the record
     recordings: int
-    statistics: list[Statistics | Offsets]  # for the listener, and then for each member
+    statistics: list[SpeakerStatistics]  # for the text checker, and then for each member
     quality: Quality | None = None  # of the recordings together
 
 
-@storage.storable
+@serialization.storable
 class Calibration(NamedTuple):
     """Trials of a store's own voices, which stand in for the model's."""
 
@@ -81,7 +86,7 @@ class Calibration(NamedTuple):
 
 
 def save(path: Path, value: Model | Speaker | Calibration) -> None:
-    storage.save(path, value, compact=True, spkver=type(value).__name__, format=str(FORMAT))
+    serialization.save(path, value, compact=True, spkver=type(value).__name__, format=str(FORMAT))
 
 
 def load[Stored: (Model, Speaker, Calibration)](
@@ -90,15 +95,28 @@ def load[Stored: (Model, Speaker, Calibration)](
     """Unless `trust_code`, a file that would import a class of its choosing is refused."""
     with _named_if_damaged(path, kind):
         tree, tensors = _unpacked(path, kind)
-        for network in () if trust_code else storage.fields_of("Imported", tree):
+        foreign = list(_foreign_code(tree, tensors))
+        if foreign and not trust_code:
             raise InputError(
-                f"{path} would import and run {network['name']!r};"
+                f"{path} would import and run {foreign[0]!r};"
                 " if you trust it, use --trust-code (trust_code=True)"
             )
-        value = storage.rebuilt(tree, tensors, device)
+        for name in foreign:  # which may define classes that the file holds
+            imported(name)
+        value = serialization.rebuilt(tree, tensors, device)
         if not isinstance(value, kind):
             raise TypeError(type(value))
         return value
+
+
+def _foreign_code(tree: Any, tensors: list[Tensor]) -> Iterator[str]:
+    """The import paths in a file, but for those of our own parts."""
+    for network in serialization.fields_of("Imported", tree):
+        yield network["name"]
+    for system in serialization.fields_of("StoredSystem", tree):
+        for name in targets(serialization.rebuilt(system["recipes"], tensors, "cpu")):
+            if not (_OUR_PARTS.fullmatch(name) and is_dataclass(imported(name))):
+                yield name
 
 
 def identity_of(path: Path) -> str:
@@ -111,14 +129,14 @@ def _unpacked(path: Path, kind: type) -> tuple[Any, list[Tensor]]:
     name = kind.__name__
     if not path.is_file():
         raise InputError(f"{path}: no such {name.lower()} file")
-    labels = storage.labels_of(path)
+    labels = serialization.labels_of(path)
     if labels.get("spkver") != name:
         raise InputError(f"{path}: not a spkver {name.lower()}")
     if labels["format"] == "1":
         return (format1.model_tree if kind is Model else format1.speaker_tree)(path)
     if labels["format"] != str(FORMAT):
         raise InputError(f"{path}: has format {labels['format']}; upgrade spkver to read it")
-    return storage.unpacked(path)
+    return serialization.unpacked(path)
 
 
 @contextmanager

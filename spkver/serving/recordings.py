@@ -16,7 +16,7 @@ from spkver.frontend.silence import kept_samples
 from spkver.language.lexicon import Prompt
 from spkver.recognition.alignment import Span
 from spkver.recognition.phrases import Phrases
-from spkver.serving.stored import Part
+from spkver.serving.model_files import StoredSystem
 
 Audio = str | PathLike | bytes | bytearray | memoryview | BinaryIO | np.ndarray | Tensor
 """A file by its path, its bytes or open; or samples, with channels on either axis.
@@ -59,12 +59,15 @@ def recording_of(audio: Audio, rate: int | None, name: str = "the audio") -> Rec
 
 
 def phrases_of(
-    part: Part, recordings: Sequence[Recording], prompts: Sequence[Prompt], device: torch.device
+    part: StoredSystem,
+    recordings: Sequence[Recording],
+    prompts: Sequence[Prompt],
+    device: torch.device,
 ) -> Phrases:
     return Phrases(Features.of(extract(part.frontend, recordings, device)), prompts)  # type: ignore[arg-type]
 
 
-def in_seconds(spans: Sequence[Span], part: Part, recording: Recording) -> list[Timed]:
+def in_seconds(spans: Sequence[Span], part: StoredSystem, recording: Recording) -> list[Timed]:
     """The words, at their times in the recording, of which the frames leave some out."""
     frontend: Any = part.frontend
     _, samples, rate = recording

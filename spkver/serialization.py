@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache, partial
 from inspect import signature
@@ -18,7 +18,7 @@ from xxhash import xxh3_64
 
 from spkver.files import replacing
 
-_KINDS: dict[str, type] = {}
+_kinds: dict[str, type] = {}
 _WIDE = {str(dtype): dtype for dtype in (torch.float32, torch.float64)}
 
 
@@ -28,7 +28,10 @@ class DamagedError(ValueError):
 
 def storable[Kind: type](kind: Kind) -> Kind:
     """Let a class be stored by name. It must keep each constructor argument as an attribute."""
-    _KINDS[kind.__name__] = kind
+    known = _kinds.get(kind.__name__, kind)
+    if known.__module__.startswith("spkver.") and known.__module__ != kind.__module__:
+        raise TypeError(f"{known.__module__} already stores a class named {kind.__name__}")
+    _kinds[kind.__name__] = kind
     return kind
 
 
@@ -55,8 +58,14 @@ def load(path: Path, device: torch.device | str = "cpu", check: bool = True) -> 
     return rebuilt(*unpacked(path, check), device)
 
 
+def packed(value: Any) -> tuple[Any, list[Tensor]]:
+    """A value as a JSON tree, and the tensors that it numbers."""
+    arrays: dict[str, np.ndarray] = {}
+    return _flattened(value, arrays), [torch.tensor(array) for array in arrays.values()]
+
+
 def unpacked(path: Path, check: bool = True) -> tuple[Any, list[Tensor]]:
-    """A file's value as a JSON tree, and the tensors that it numbers. Nothing is built or run."""
+    """A file's value, `packed`. Nothing is built or run."""
     labels, tensors = contents(path)
     if check:
         checksum = hashed(xxh3_64(), labels.get("value", ""), map(Tensor.numpy, tensors))
@@ -101,9 +110,9 @@ def _opened(path: Path, framework: str = "pt") -> Iterator[Any]:
 
 
 def digest(*values: Any) -> str:
-    """A hash of the contents. An object that cannot be stored gives its `fingerprint` or `repr`."""
+    """A hash of values that can be stored."""
     arrays: dict[str, np.ndarray] = {}
-    tree = _flattened(values, arrays, lambda own: getattr(own, "fingerprint", None) or repr(own))
+    tree = _flattened(values, arrays)
     return hashed(hashlib.sha256(), json.dumps(tree), arrays.values())[:32]
 
 
@@ -116,15 +125,10 @@ def hashed(total: Any, tree: str, arrays: Iterable[np.ndarray]) -> str:
     return total.hexdigest()
 
 
-def _flattened(
-    value: Any,
-    arrays: dict[str, np.ndarray],
-    describe: Callable | None = None,
-    compact: bool = False,
-) -> Any:
+def _flattened(value: Any, arrays: dict[str, np.ndarray], compact: bool = False) -> Any:
     """A tree for JSON, whose tensors are put in `arrays` and named."""
     kind: Any = type(value)
-    inner = partial(_flattened, arrays=arrays, describe=describe, compact=compact)
+    inner = partial(_flattened, arrays=arrays, compact=compact)
     if value is None or kind in (str, int, float, bool):
         return value
     if isinstance(value, Tensor):
@@ -139,21 +143,24 @@ def _flattened(
     if kind is bytes:
         arrays[name := str(len(arrays))] = np.frombuffer(value, np.uint8)
         return {"bytes": name}
-    if _KINDS.get(kind.__name__) is kind:
-        return {type(value).__name__: {name: inner(getattr(value, name)) for name in _fields(kind)}}
+    if (names := stored_fields(kind)) is not None:
+        return {kind.__name__: {name: inner(getattr(value, name)) for name in names}}
     if kind is list:
         return [*map(inner, value)]
     if kind is tuple:
         return {"tuple": [*map(inner, value)]}
     if kind is dict:
         return {"dict": [[inner(key), inner(item)] for key, item in value.items()]}
-    if describe is None:
-        raise TypeError(f"{kind.__name__} is not storable")
-    return describe(value)
+    raise TypeError(f"{kind.__name__} is not storable: see spkver.serialization.storable")
+
+
+def stored_fields(kind: type) -> tuple[str, ...] | None:
+    """None unless the class is `storable`."""
+    return constructor_arguments(kind) if _kinds.get(kind.__name__) is kind else None
 
 
 @cache
-def _fields(kind: type) -> tuple[str, ...]:
+def constructor_arguments(kind: type) -> tuple[str, ...]:
     return tuple(signature(kind).parameters)
 
 
@@ -172,6 +179,6 @@ def _rebuilt(tree: Any, tensors: list[Tensor], device: torch.device | str) -> An
         return tensors[int(parts)].numpy().tobytes()
     if kind in ("tuple", "dict"):
         return (tuple if kind == "tuple" else dict)(inner(parts))
-    value = _KINDS[kind](**{name: inner(part) for name, part in parts.items()})
+    value = _kinds[kind](**{name: inner(part) for name, part in parts.items()})
     is_module = isinstance(value, nn.Module)  # which may have made tensors of its own
     return value.to(device) if is_module else value

@@ -1,0 +1,2 @@
+# Raw scores.
+_target_: spkver.normalization.Normalization

@@ -1,0 +1,2 @@
+# The mean of T-norm and Z-norm.
+_target_: spkver.normalization.SNorm

@@ -1,0 +1,3 @@
+# T-norm of each phone, and then their mean.
+_target_: spkver.normalization.TNorm
+by: phone

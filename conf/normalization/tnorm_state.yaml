@@ -1,0 +1,3 @@
+# T-norm of each state, and then their mean.
+_target_: spkver.normalization.TNorm
+by: state

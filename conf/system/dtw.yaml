@@ -1,0 +1,2 @@
+# Each word is warped onto the speaker's own recordings of it.
+_target_: spkver.systems.DtwSystem

@@ -1,0 +1,2 @@
+# One vector for each phrase, from the network that `embedding.*` names.
+_target_: spkver.systems.EmbeddingSystem

@@ -1,0 +1,2 @@
+_target_: median_norm.MedianNorm
+tail: 0.25

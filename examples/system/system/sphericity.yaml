@@ -1,0 +1,2 @@
+_target_: sphericity.Sphericity
+prior_frames: 50.0
