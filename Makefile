@@ -61,7 +61,7 @@ model: $(READY)
 	cp runs/english/model.safetensors spkver/assets/english.safetensors
 	chmod a+r spkver/assets/english.safetensors
 
-# These need ../shared; `bench` also needs Kaldi's programs on the PATH.
+# These find corpora in $CORPORA, or download them there; `bench` also needs Kaldi's programs on the PATH.
 .PHONY: bench experiments
 bench: $(READY)
 	$(INSTALL) '.[bench]'

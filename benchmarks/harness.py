@@ -9,8 +9,20 @@ from pathlib import Path
 from time import perf_counter
 from typing import Any, NamedTuple
 
-SHARED = Path(__file__).resolve().parents[2] / "shared"
-CORPORA = SHARED / "corpora"
+_FOLDER = Path(os.environ.get("CORPORA") or Path(__file__).resolve().parents[2] / "shared/corpora")
+
+
+class _Corpora:
+    """`CORPORA / "an4"`: in the folder that $CORPORA names, where it is downloaded if need be."""
+
+    def __truediv__(self, path: str) -> Path:
+        name = path.partition("/")[0]
+        if not (_FOLDER / name).exists():
+            command("-m", "spkver", "download", name, "--to", _FOLDER / name)
+        return _FOLDER.absolute() / path
+
+
+CORPORA = _Corpora()
 
 
 class Run(NamedTuple):
@@ -37,9 +49,7 @@ def evaluate_command(corpus: Path, out: Path, *overrides: str) -> tuple[Run, dic
 
 
 def peer_script(name: str, *arguments: object) -> None:
-    if not (script := SHARED / "peers" / name).exists():
-        raise SystemExit(f"this benchmark needs {script}")
-    command(script, *arguments)
+    command(Path(__file__).with_name("peers") / name, *arguments)
 
 
 def fastest(work: Callable[[], Any], repeats: int = 3) -> float:

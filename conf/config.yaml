@@ -7,6 +7,12 @@ defaults:
   - system: hmm_mllr
   - normalization: null
   - frontend: null
+  - logger: null
+  - loss: softmax
+  - optimizer: adamw
+  - scheduler: none
+  - callbacks: none
+  - trainer: default
   - experiment: null
   - override hydra/job_logging: stdout
   - override hydra/launcher: serial

@@ -3,6 +3,7 @@
 import re
 import shlex
 import shutil
+from dataclasses import is_dataclass
 from pathlib import Path
 
 import pytest
@@ -48,6 +49,11 @@ def test_the_python_page_runs(desk, capsys):
     assert capsys.readouterr().out.startswith("True ")
 
 
+def test_the_page_on_scores_runs(capsys):
+    exec(*blocks(ROOT / "docs/scores.md", "python"), {})
+    assert 4 < float(capsys.readouterr().out.split()[0]) < 9  # 6.7% for normals 3 apart
+
+
 def test_the_page_on_modules_runs(capsys):
     exec(*blocks(ROOT / "docs/modules.md", "python"), {})
     assert capsys.readouterr().out.startswith("torch.Size([16, 200])")
@@ -65,5 +71,6 @@ def test_links_and_settings_exist(page):
             headings = re.findall(r"^#+ (.*)", linked.read_text(encoding="utf-8"), re.MULTILINE)
             assert anchor in [own.lower().replace(" ", "-") for own in headings]
     for group, name in re.findall(r"`(\w+)\.([a-z_]+)[=`]", text):
-        if hasattr(Settings(), group) and name not in ("txt", "yaml", "md", "py", "safetensors"):
+        is_file = name in ("txt", "yaml", "md", "py", "safetensors")
+        if is_dataclass(getattr(Settings(), group, None)) and not is_file:
             assert hasattr(getattr(Settings(), group), name), f"{group}.{name}"

@@ -4,7 +4,7 @@ import numpy as np
 import soundfile
 from scipy.signal import resample_poly
 
-from spkver.data.synthetic import Espeak
+from spkver.language.espeak import espeak
 from spkver.language.lexicon import Lexicon
 
 
@@ -12,7 +12,7 @@ class Voices:
     """With `silent`, files are empty: enough for counting trials."""
 
     def __init__(self, silent=False):
-        self.rng, self.espeak = np.random.default_rng(0), None if silent else Espeak()
+        self.rng, self.espeak = np.random.default_rng(0), None if silent else espeak()
 
     def write(self, path, text, speaker, rate=8000, language="en-us", kind="NIST"):
         path.parent.mkdir(parents=True, exist_ok=True)

@@ -10,7 +10,7 @@ cd "$scratch"
 "${PYTHON:-python3.15}" -m venv venv
 if [ $# -eq 0 ]; then
     venv/bin/pip wheel --quiet --no-deps "$root"
-    set -- "$(echo spkver-*.whl)[demo]"
+    set -- spkver-*.whl
 fi
 venv/bin/pip install --quiet "$@"
 

@@ -4,8 +4,8 @@ sample_rate: 8000
 window_ms: 20.0
 filters: 20
 power: false
-low_hz: 300.0
-high_hz: 3300.0
+low_hz: 0.0
+band_pass: [300.0, 3300.0]
 cepstra: 19
 energy: none
 deltas: 1

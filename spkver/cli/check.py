@@ -6,7 +6,7 @@ from pathlib import Path
 from spkver.cli.arguments import Parser
 from spkver.settings import Settings
 from spkver.settings.inputs import LAYOUTS
-lazy from spkver.pipeline.check import check
+lazy from spkver.pipeline.check import check, grouped
 
 
 def main(arguments: Sequence[str]) -> int:
@@ -19,13 +19,15 @@ def main(arguments: Sequence[str]) -> int:
     parser.add_argument(
         "--protocol", type=Path, action="append", help="by default, every folder of lists in DIR"
     )
+    parser.add_argument("--all", action="store_true", help="even problems that repeat")
     options = parser.parse_args(arguments)
     corpus = {key: getattr(options, key) for key in ("root", "layout", "lexicon", "features")}
     settings = Settings().updated({"corpus": corpus, "lexicon.language": options.language})
 
     problems, utterances, protocols = check(settings, options.protocol or ())
     counts = _counted(len(problems), "problem"), _counted(utterances, "utterance")
-    print(*problems, "{} in {} and {}".format(*counts, _counted(protocols, "protocol")), sep="\n")
+    lines = problems if options.all else grouped(problems)
+    print(*lines, "{} in {} and {}".format(*counts, _counted(protocols, "protocol")), sep="\n")
     return int(bool(problems))
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
+from math import nan
 
 from spkver.cli import overrides
 from spkver.files import RUN_FILES
@@ -15,8 +16,8 @@ def main(arguments: Sequence[str]) -> None:
     )
 
 
-def job(typed: overrides.Typed, settings: Settings) -> float:
+def job(typed: overrides.Typed, settings: Settings, settled: Sequence[str] = ()) -> float:
     """Returns the EER, for a sweeper to minimise."""
-    results = evaluate(settings, *typed)
+    results = evaluate(settings, *typed, settled)
     print(describe(results))
-    return results["eer"]
+    return results.get("eer", nan)

@@ -23,12 +23,16 @@ VERBS = {
     "train": "make a model for these verbs from your own corpus",
     "demo": "run the whole job on synthetic speech",
     "evaluate": "train, enrol and score a protocol; -m sweeps",
+    "rerun": "evaluate again, with the settings in a results.json",
     "reproduce": "run a table of the thesis, beside its published figures",
     "report": "turn finished runs into tables and plots",
+    "metrics": "measure any toolkit's scores against a key",
+    "fuse": "fuse or calibrate such scores",
     "cache": "show or prune the cache",
     "check": "list every problem in a corpus and its protocol",
     "features": "write a corpus's features as Kaldi or HTK files",
     "download": "fetch an open corpus",
+    "prepare": "lay out RSR2015, RedDots or SdSV as a data directory with protocols",
 }
 
 

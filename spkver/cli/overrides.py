@@ -49,6 +49,14 @@ def typed(arguments: Sequence[str]) -> Typed:
     return Typed(given, swept)
 
 
+def plain(arguments: Sequence[str]) -> dict[str, Any]:
+    """Overrides of single values, as changes."""
+    parsed = _parsed(arguments)
+    if len(parsed) < len(arguments) or any(override.is_sweep_override() for override in parsed):
+        raise InputError("expected only KEY=VALUE, with one value for each key")
+    return {override.key_or_group: override.value() for override in parsed}
+
+
 def run(
     verb: str,
     job: Callable[[Settings], Any],

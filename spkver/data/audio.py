@@ -1,5 +1,6 @@
 """Recordings as checked mono samples. The decoders are imported late, as GPU images lack them."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -28,6 +29,11 @@ def read_audio(source: Source | Path | str, content: bytes | None = None) -> Rec
         raise InputError(f"{source.path}: has no channel {(source.channel or 0) + 1}")
     samples = mixed_down(samples) if source.channel is None else samples[:, source.channel]
     recording = checked(Recording(source.path, samples, rate))
+    if source.rate not in (None, rate):
+        from scipy.signal import resample_poly
+
+        samples, rate = resample_poly(samples, source.rate, rate), source.rate or rate
+        recording = Recording(source.path, samples, rate)
     if source.distortion is None:
         return recording
     return recording._replace(samples=distorted(samples, rate, *source.distortion))
@@ -54,7 +60,8 @@ def checked(recording: Recording) -> Recording:
     return recording
 
 
-def sample_rate(path: str) -> int:
+def lowest_rate(sources: Iterable[Source]) -> int:
     from spkver.data.decoders import sample_rate
 
-    return sample_rate(path)
+    files = dict.fromkeys((source.path, source.rate) for source in sources)
+    return min(rate or sample_rate(path) for path, rate in files)

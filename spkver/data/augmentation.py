@@ -84,7 +84,7 @@ def in_many_conditions(protocol: Protocol, corpus: Corpus, fold: int) -> Protoco
     trials = []
     for place, at_enrolment, at_test in conditions:
         size = _FEW_PHRASES if place % 2 else None
-        for speaker, test, target, _ in (t for t in protocol.trials if t.utterance in few):
+        for speaker, test, target, *_ in (t for t in protocol.trials if t.utterance in few):
             channel = f"{fold}/{place}/{corpus.sites.get(speaker)}/{corpus.genders.get(speaker)}"
             heard_by = channel * at_enrolment
             model = f"{speaker} {size} {heard_by}"

@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from spkver.data.source import Source
@@ -17,7 +17,7 @@ _GENDERS = {
 
 class Utterance(NamedTuple):
     source: Source
-    text: str
+    text: str  # empty if unknown
     speaker: str  # empty if unknown
     session: str = ""
 
@@ -43,6 +43,12 @@ class Corpus:
         """In a layout without lists, the recording itself."""
         path = self.utterances[name].source.path
         return self.origins.get(name, Origin(path, path))
+
+    @property
+    def transcribed(self) -> "Corpus":
+        """Without the utterances that lack a text, unless all do."""
+        kept = {name: utterance for name, utterance in self.utterances.items() if utterance.text}
+        return replace(self, utterances=kept or self.utterances)
 
     def by_speaker(self, names: Iterable[str] | None = None) -> dict[str, list[str]]:
         """The utterances of each known speaker, in the order given."""

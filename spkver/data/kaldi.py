@@ -10,21 +10,26 @@ import numpy as np
 
 from spkver.data.corpus import Corpus, Origin, Utterance, gender_of
 from spkver.data.htk import name_of, read_transcripts
+from spkver.data.pipes import piped_source
 from spkver.data.source import Source
 from spkver.errors import InputError, complain
 from spkver.files import write_text
 from spkver.tables import NOT_CSV, Line, keyed, read_lines, read_table
 
 _DRIVE = re.compile(r"[A-Za-z]:/")
-_SPH2PIPE = re.compile(r"\S*sph2pipe((?:\s+-f\s*\w+|\s+-p|\s+-c\s*[12])*)\s+([^-\s][^|;&]*?)\s*\|")
+_SAMPLES = 16  # files, which tell where a list's paths start
 
 
 def read_data_directory(root: Path, features: Path | None = None) -> Corpus:
-    """`wav.scp` or a script of `features`, `text` or `words.mlf`, `utt2spk`, and optional lists."""
+    """`wav.scp` or a script of `features`, `utt2spk`, any `text` or `words.mlf`, and so on."""
     listed = read_script(features) if features else _audio(root)
     speakers = dict(_lines(root, "utt2spk", 1, needed=True))
     labelled = (root / "words.mlf").exists() and not (root / "text").exists()
-    texts = read_transcripts(root / "words.mlf") if labelled else read_table(root / "text")
+    transcribed = labelled or (root / "text").exists()
+    texts = read_transcripts(root / "words.mlf") if labelled else {}
+    texts = read_table(root / "text") if transcribed and not labelled else texts
+    dated = "utt2session" if (root / "utt2session").exists() else "utt2day"
+    sessions = {name: line.rest for name, line in _lines(root, dated, 1)}
     genders = {}
     for speaker, line in _lines(root, "spk2gender", 1):
         if gender := gender_of(line.rest):
@@ -34,14 +39,14 @@ def read_data_directory(root: Path, features: Path | None = None) -> Corpus:
 
     utterances, origins, gaps = {}, {}, []
     for name, (source, line) in listed.items():
-        if name not in texts:
+        text = texts.get(name, line._replace(rest=""))
+        if transcribed and name not in texts:
             gaps.append(f"{line.place}: {name} has no text")
-            continue
         if name not in speakers and (root / "utt2spk").exists():
             gaps.append(f"{line.place}: {name} has no speaker in utt2spk")
         speaker = speakers[name].fields[0] if name in speakers else ""
-        utterances[name] = Utterance(source, texts[name].rest, speaker)
-        origins[name] = Origin(line.place, texts[name].place)
+        utterances[name] = Utterance(source, text.rest, speaker, sessions.get(name, ""))
+        origins[name] = Origin(line.place, text.place)
     lacking = "features" if features else "audio"
     gaps += [f"{line.place}: {n} has no {lacking}" for n, line in texts.items() if n not in listed]
     return Corpus(utterances, genders, origins=origins, gaps=gaps)
@@ -56,8 +61,8 @@ def read_script(path: Path) -> dict[str, tuple[Source, Line]]:
         else:
             found = re.fullmatch(r"(.*):(\d{1,18})", line.rest)
             file, offset = found.groups() if found else (line.rest, 0)
-            entries[name] = Source(located(file, path.absolute().parent), offset=int(offset)), line
-    return entries
+            entries[name] = Source(file, offset=int(offset)), line
+    return _placed(entries, path.absolute().parent)
 
 
 def write_data_directory(
@@ -87,10 +92,10 @@ def _as_kaldi(line: Line) -> Line:
 def _audio(root: Path) -> dict[str, tuple[Source, Line]]:
     if (root / "feats.scp").exists() and not (root / "wav.scp").exists():
         raise InputError(f"{root}: no wav.scp; to use its feats.scp, give that as the features")
-    recordings = _parsed(read_table(root / "wav.scp").items(), lambda line: _source(line, root))
+    recordings = _placed(_parsed(read_table(root / "wav.scp").items(), _source), root)
     if not (root / "segments").exists():
         return recordings
-    return _parsed(_lines(root, "segments", 3), lambda line: _segment(line, recordings))
+    return _parsed(_lines(root, "segments", 3, 4), lambda line: _segment(line, recordings))
 
 
 def _parsed(
@@ -105,7 +110,7 @@ def _parsed(
     return parsed
 
 
-def _lines(root: Path, name: str, fields: int, needed: bool = False) -> Iterable[tuple[str, Line]]:
+def _lines(root: Path, name: str, *fields: int, needed: bool = False) -> Iterable[tuple[str, Line]]:
     try:
         table = read_table(root / name) if needed or (root / name).exists() else {}
     except InputError as error:
@@ -114,20 +119,27 @@ def _lines(root: Path, name: str, fields: int, needed: bool = False) -> Iterable
     for key, line in table.items():
         if re.search("[,;]", line.rest):
             complain(line.error(NOT_CSV))
-        elif len(line.fields) == fields:
+        elif len(line.fields) in fields:
             yield key, line
         else:
-            complain(line.error(f"expected {fields + 1} fields, separated by spaces"))
+            complain(line.error(f"expected {fields[0] + 1} fields, separated by spaces"))
 
 
-def _source(line: Line, root: Path) -> Source:
-    path, channel = line.rest, None
-    if command := _SPH2PIPE.fullmatch(path):
-        chosen = re.search(r"-c\s*(\d)", command[1])
-        path, channel = command[2], int(chosen[1]) - 1 if chosen else None
-    elif not path or path.endswith("|"):
-        raise InputError("expected a recording and its file; commands are never run")
-    return Source(located(path, root), channel)
+def _source(line: Line) -> Source:
+    if not line.rest:
+        raise InputError("expected a recording and its file")
+    return piped_source(line.rest) if line.rest.endswith("|") else Source(line.rest)
+
+
+def _placed(listed: dict[str, tuple[Source, Line]], root: Path) -> dict[str, tuple[Source, Line]]:
+    """Paths start from the list's folder, or else, as in Kaldi, from the working directory."""
+    paths = list(dict.fromkeys(source.path for source, _ in listed.values()))
+    samples = paths[:: len(paths) // _SAMPLES + 1]
+    folder = max(root, Path.cwd(), key=lambda f: sum(Path(located(p, f)).exists() for p in samples))
+    return {
+        name: (source._replace(path=located(source.path, folder)), line)
+        for name, (source, line) in listed.items()
+    }
 
 
 def located(path: str, root: Path) -> str:
@@ -137,10 +149,15 @@ def located(path: str, root: Path) -> str:
 
 
 def _segment(line: Line, recordings: dict[str, tuple[Source, Line]]) -> Source:
-    recording, *times = line.fields
+    recording, start, end, *channel = line.fields
     if recording not in recordings:
         raise InputError(f"wav.scp has no {recording}")
-    return segment(recordings[recording][0], *times)
+    source = recordings[recording][0]
+    if channel and (not channel[0].isdecimal() or (source.channel is not None and int(channel[0]))):
+        raise InputError(f"expected a channel of the recording, from 0, not {channel[0]}")
+    if channel and source.channel is None:
+        source = source._replace(channel=int(channel[0]))
+    return segment(source, start, end)
 
 
 def segment(source: Source, start: str, end: str) -> Source:

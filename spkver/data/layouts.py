@@ -184,7 +184,17 @@ def _an4(root: Path) -> Corpus:
     return Corpus(utterances, genders, next(lexicons, None))
 
 
+def _voxceleb(root: Path) -> Corpus:
+    """A folder for each speaker, and in it one for each session. A name is the path below those."""
+    utterances = {}
+    for (path,) in _found(root, r"[^/]+/[^/]+/[^/]+\.(?:wav|flac|m4a)"):
+        speaker, session, file = path.split("/")[-3:]
+        utterances[f"{speaker}/{session}/{file}"] = Utterance(Source(path), "", speaker, session)
+    return Corpus(utterances)
+
+
 _READERS: dict[str, Callable[[Path], Corpus]] = {
+    "voxceleb": _voxceleb,
     "yoho": _yoho,
     "timit": _timit,
     "audiomnist": _audiomnist,

@@ -14,7 +14,7 @@ from spkver.data.source import Source
 from spkver.errors import InputError, complain, listed
 from spkver.tables import read_text
 
-_NEEDED = ("path", "speaker", "text")
+_NEEDED = ("path", "speaker")
 _SPANISH = ("es", "spa", "spanish", "español", "castellano")
 
 
@@ -42,7 +42,7 @@ def read_manifest(path: Path, where: Mapping[str, Any] | None = None) -> Corpus:
             complain(InputError(f"{path}:{number}: {error}"))
             continue
         speaker = re.sub(r"\s+", "_", row["speaker"])
-        utterances[name] = Utterance(source, row["text"], speaker, row.get("session", ""))
+        utterances[name] = Utterance(source, row.get("text", ""), speaker, row.get("session", ""))
         origins[name] = Origin(f"{path}:{number}", f"{path}:{number}")
         if (known := gender_of(gender or "")) and genders.setdefault(speaker, known) != known:
             complain(InputError(f"{path}:{number}: an earlier row gives {speaker} another gender"))

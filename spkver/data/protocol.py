@@ -9,21 +9,15 @@ from typing import NamedTuple
 
 from spkver.data.corpus import Corpus
 from spkver.data.recordings import Recordings, originals
+from spkver.data.trial_lists import Trial, read_trials
 from spkver.errors import InputError, ShortOfDataError, complain, listed
 from spkver.files import write_text
-from spkver.tables import Line, read_records, read_table
+from spkver.tables import Line, read_table
 
 LISTS = ("background", "cohort", "enroll", "trials")
 
 Models = dict[str, list[str]]
 """Each model's enrolment utterances."""
-
-
-class Trial(NamedTuple):
-    model: str
-    utterance: str
-    target: bool  # whether the model's own speaker speaks
-    prompt: str = ""  # what was asked for, if that may differ from the utterance's text
 
 
 class Leak(NamedTuple):
@@ -40,21 +34,27 @@ class Protocol:
     enroll: Models
     trials: list[Trial]
     cohort: Models = field(default_factory=dict)
+    spellings: dict[str, str] = field(default_factory=dict)  # where `trials` names one by its path
 
     @classmethod
     def read(cls, folder: Path, corpus: Corpus) -> "Protocol":
-        """The lists `enroll` and `trials`, and `background` and `cohort` where they are."""
-        enroll, cohort = _read_models(folder / "enroll", corpus), read_cohort(folder, corpus)
-        trials = _read_trials(folder / "trials", enroll, corpus)
-        return cls(read_background(folder, corpus), enroll, trials, cohort)
+        """The list `trials`, and the others where they are. With no `enroll`, trials are pairs."""
+        enroll = _read_models(folder / "enroll", corpus) if (folder / "enroll").exists() else None
+        cohort, (trials, spellings) = (
+            read_cohort(folder, corpus),
+            read_trials(folder / "trials", enroll, corpus),
+        )
+        enroll = {trial.model: [trial.model] for trial in trials} if enroll is None else enroll
+        return cls(read_background(folder, corpus), enroll, trials, cohort, spellings)
 
     def write(self, folder: Path) -> None:
-        label = {True: "target", False: "nontarget"}
         lists = {
             "background": self.background,
             "enroll": [" ".join([model, *names]) for model, names in self.enroll.items()],
             "cohort": [" ".join([model, *names]) for model, names in self.cohort.items()],
-            "trials": [f"{m} {u} {label[t]} {prompt}".strip() for m, u, t, prompt in self.trials],
+            "trials": [
+                f"{t.model} {t.utterance} {t.label} {t.prompt}".strip() for t in self.trials
+            ],
         }
         for name, lines in lists.items():
             write_text(folder / name, "".join(f"{line}\n" for line in lines))
@@ -77,6 +77,11 @@ class Protocol:
     @cached_property
     def prompted(self) -> bool:
         return any(trial.prompt for trial in self.trials)
+
+    @property
+    def blind(self) -> bool:
+        """Whether the trials have no labels."""
+        return bool(self.trials) and self.trials[0].target is None
 
     def enrolling_with(self, count: int | None) -> "Protocol":
         """Keep each client model's first `count` utterances."""
@@ -115,7 +120,7 @@ class Protocol:
         culprits = defaultdict(set)
         for leak in self.leaks(corpus):
             culprits[leak.cause].add(leak.culprit)
-        claimed = {trial.utterance for trial in self.trials if trial.target}
+        claimed = {trial.utterance for trial in self.trials if trial.target is not False}
         for name in self.utterances if self.trials else ():
             if not corpus.utterances[name].speaker and name not in claimed:
                 culprits["utt2spk lacks speakers, so a leak cannot be ruled out"].add(name)
@@ -148,7 +153,7 @@ def read_cohort(folder: Path, corpus: Corpus) -> Models:
 def _known(line: Line, utterances: list[str], corpus: Corpus) -> list[str]:
     for name in utterances:
         if name not in corpus.utterances:
-            complain(line.error(f"the corpus lacks the audio or the text of {name}"))
+            complain(line.error(f"the corpus lacks the audio of {name}"))
     return [name for name in utterances if name in corpus.utterances]
 
 
@@ -161,25 +166,3 @@ def _read_models(path: Path, corpus: Corpus) -> Models:
             complain(line.error("an utterance is listed twice"))
         models[model] = _known(line, line.fields, corpus)
     return models
-
-
-def _read_trials(path: Path, enroll: Models, corpus: Corpus) -> list[Trial]:
-    trials = []
-    labels: dict[tuple[str, str], bool] = {}
-    numbers: dict[Trial, int] = {}
-    for line in read_records(path):
-        name, label, *prompt = [*line.fields, "", ""]
-        target = label.lower() == "target"
-        if not target and label.lower() != "nontarget":
-            complain(line.error("expected a model, an utterance and 'target' or 'nontarget'"))
-        elif line.key not in enroll:
-            complain(line.error(f"the model {line.key} is not enrolled"))
-        elif labels.setdefault((line.key, name), target) != target:
-            complain(line.error("an earlier line gives this trial the other label"))
-        elif _known(line, [name], corpus):
-            trials.append(trial := Trial(line.key, name, target, " ".join(prompt).strip()))
-            if (first := numbers.setdefault(trial, line.number)) != line.number:
-                complain(line.error(f"this trial is repeated from line {first}"))
-    if len(set(labels.values())) < 2:
-        complain(InputError(f"{path}: error rates need both target and nontarget trials"))
-    return trials

@@ -20,7 +20,8 @@ class Source(NamedTuple):
     start: float = 0.0  # seconds
     end: float | None = None
     offset: int | None = None  # for ready-made features: their first byte in the file
-    distortion: Distortion | None = None  # to hear it through
+    distortion: Distortion | None = None  # to pass it through
+    rate: int | None = None  # to resample it to
 
 
 def check_length(name: str, seconds: float) -> None:

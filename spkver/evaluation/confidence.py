@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from spkver.batching import slices
-from spkver.evaluation.metrics import Roc
+from spkver.evaluation.metrics import Roc, log_costs
 
 REPLICATES = 500
 _FEW_TRIALS, _FEW_SPEAKERS = 30, 3
@@ -65,6 +65,16 @@ def compare(scores: Tensor, others: Tensor, key: Key) -> Difference:
         one, other = (_wilson(float(rate), _observations(key)) for rate in (first, second))
         low, high = min(one[0] - other[1], low), max(one[1] - other[0], high)
     return Difference(points, low, high, p_value)
+
+
+def cllr_interval(scores: Tensor, key: Key) -> tuple[float, float]:
+    """The 95% interval, in bits."""
+    draws, costs, means = _Draws.of(key.speakers), log_costs(scores, key.targets), []
+    for side in (key.targets, ~key.targets):
+        pairs, pair = key.speakers[side].unique(dim=0, return_inverse=True)
+        weights = draws.weights(pairs).double()
+        means.append(pair.bincount(costs[side]) @ weights / (pair.bincount().double() @ weights))
+    return _middle((means[0] + means[1]) / 200)
 
 
 def rate_interval(happened: Tensor, speakers: Tensor) -> tuple[float, float]:

@@ -3,9 +3,28 @@
 from math import log
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import pad, softplus
+
+
+class Cost(NamedTuple):
+    """An operating point of the detection cost function."""
+
+    prior: float  # of a target
+    miss: float = 1.0
+    false_accept: float = 1.0
+
+    @property
+    def threshold(self) -> float:
+        """The best one for natural-log likelihood ratios."""
+        return log((1 - self.prior) * self.false_accept / (self.prior * self.miss))
+
+    def of(self, misses: Tensor, false_accepts: Tensor) -> Tensor:
+        """Normalised, so that deciding without listening costs 1."""
+        miss, accept = self.prior * self.miss, (1 - self.prior) * self.false_accept
+        return (miss * misses + accept * false_accepts) / min(miss, accept)
 
 
 class Roc(NamedTuple):
@@ -19,9 +38,11 @@ class Roc(NamedTuple):
         """From `scores` [trials], and whether each trial is one of the `targets` [trials]."""
         if scores.isnan().any() or targets.all() or not targets.any():
             raise ValueError("error rates need target and nontarget scores, and no NaN")
-        values, ranks = scores.unique(return_inverse=True)
-        counts = (ranks[side].bincount(minlength=len(values)) for side in (targets, ~targets))
-        return cls.of_counts(*counts)
+        values, flags = scores.detach().cpu().numpy(), targets.cpu().numpy()
+        distinct, trials = np.unique(values, return_counts=True)  # NumPy sorts several times faster
+        places = np.searchsorted(distinct, np.sort(values[flags]))
+        wanted = np.bincount(places, minlength=len(distinct))
+        return cls.of_counts(torch.from_numpy(wanted), torch.from_numpy(trials - wanted))
 
     @classmethod
     def of_counts(cls, targets: Tensor, others: Tensor) -> "Roc":
@@ -37,22 +58,17 @@ class Roc(NamedTuple):
         """The miss rate at a false-accept rate."""
         return self._misses_where(false_accepts - self.false_accepts)
 
-    def min_dcf(self, prior: float = 0.01, miss_cost: float = 10, accept_cost: float = 1) -> float:
+    def min_dcf(self, prior: float = 0.01, miss_cost: float = 10, accept_cost: float = 1) -> Tensor:
         """The least detection cost, over that of deciding without listening."""
-        miss, accept = prior * miss_cost, (1 - prior) * accept_cost
-        return float((miss * self.misses + accept * self.false_accepts).min()) / min(miss, accept)
+        return Cost(prior, miss_cost, accept_cost).of(self.misses, self.false_accepts).amin(-1)
 
     def min_cllr(self) -> float:
         """Cllr after the best monotonic calibration, whose bins are the convex hull's segments."""
-        steps = torch.stack([self.misses.diff(), -self.false_accepts.diff()], 1)
-        bins: list[list[float]] = []
-        for targets, others in steps.tolist():
-            while bins and bins[-1][0] * others >= targets * bins[-1][1]:
-                merged = bins.pop()
-                targets, others = targets + merged[0], others + merged[1]
-            bins.append([targets, others])
-        shares = steps.new_tensor(bins)
-        return float(shares.xlogy(shares / shares.sum(1, keepdim=True)).sum().abs()) / log(4)
+        bins = torch.stack([self.misses.diff(), -self.false_accepts.diff()], 1)  # targets, others
+        while not (rises := bins[:-1, 0] * bins[1:, 1] < bins[1:, 0] * bins[:-1, 1]).all():
+            pool = pad(rises.cumsum(0), (1, 0))  # neighbours whose ratio fails to rise are pooled
+            bins = bins.new_zeros(int(pool[-1]) + 1, 2).index_add_(0, pool, bins)
+        return float(bins.xlogy(bins / bins.sum(1, keepdim=True)).sum().abs()) / log(4)
 
     def _misses_where(self, rising: Tensor) -> Tensor:
         """Interpolate to where `rising` first reaches zero."""
@@ -66,8 +82,13 @@ class Roc(NamedTuple):
 
 def cllr(scores: Tensor, targets: Tensor) -> float:
     """The cost, in bits, of taking the scores for natural-log likelihood ratios."""
-    costs = softplus(torch.where(targets, -scores, scores).double())
-    return float(costs[targets].mean() + costs[~targets].mean()) / log(4)
+    costs = log_costs(scores, targets)
+    return float(costs[targets].mean() + costs[~targets].mean()) / 2
+
+
+def log_costs(scores: Tensor, targets: Tensor) -> Tensor:
+    """Each trial's part in `cllr`."""
+    return softplus(torch.where(targets, -scores, scores).double()) / log(2)
 
 
 def summary(scores: Tensor, targets: Tensor) -> dict[str, float]:
@@ -76,7 +97,7 @@ def summary(scores: Tensor, targets: Tensor) -> dict[str, float]:
     return {
         "eer": 100 * float(roc.equal_error_rate()),
         "fr_at_1_fa": 100 * float(roc.misses_at(0.01)),
-        "min_dcf": roc.min_dcf(),
+        "min_dcf": float(roc.min_dcf()),
         "cllr": cllr(scores, targets),
         "min_cllr": roc.min_cllr(),
     }

@@ -2,7 +2,7 @@
 
 from spkver.frontend.derived import Neural, Pooled
 from spkver.frontend.mfcc import Mfcc
-from spkver.frontend.networks import Imported, Pretrained
+from spkver.frontend.networks import Exported, Imported, Pretrained
 from spkver.frontend.projections import Affine, Tdnn
 
-__all__ = ["Affine", "Imported", "Mfcc", "Neural", "Pooled", "Pretrained", "Tdnn"]
+__all__ = ["Affine", "Exported", "Imported", "Mfcc", "Neural", "Pooled", "Pretrained", "Tdnn"]

@@ -1,5 +1,7 @@
 """Hugging Face's speech encoders, from waveforms to the output of one layer."""
 
+import json
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -18,19 +20,21 @@ _SHORTEST_XVECTOR = 0.5  # seconds; its layers need 0.3 s of context
 
 
 class Encoder(nn.Module):
-    """Runs each row alone: these models normalise over time, so padding would change them."""
+    """What normalises over time runs on each row alone, since padding would change it.
+
+    The transformer layers take all rows together, under a mask.
+    """
 
     def __init__(self, model: Any, inputs: Any) -> None:
         super().__init__()
         self.model, self.inputs, self.sample_rate = model, inputs, inputs.sampling_rate
-        self.description = model.config.to_json_string() + inputs.to_json_string()
+        config = {k: v for k, v in model.config.to_dict().items() if k != "_name_or_path"}
+        self.description = [json.dumps(config, default=str), inputs.to_json_string()]
 
-    def forward(self, waveforms: Tensor, lengths: Tensor) -> Padded:
-        return padded([self.encode(waveform) for waveform in unpadded(waveforms, lengths)])
-
-    def encode(self, waveform: Tensor) -> Tensor:
-        """[samples] to [frames, dim]."""
-        raise NotImplementedError
+    @property
+    def layers(self) -> nn.ModuleList:
+        """Those of the transformer."""
+        raise InputError("an x-vector model cannot be trained as a front-end")
 
     def normalised(self, waveform: Tensor) -> Tensor:
         """As a batch of one."""
@@ -48,14 +52,29 @@ class Wav2Vec(Encoder):
             model.encoder.layer_norm = nn.Identity()  # it follows the last layer
         model.encoder.layers, model.adapter = model.encoder.layers[:layer], None
 
-    def encode(self, waveform: Tensor) -> Tensor:
-        return self.model(self.normalised(waveform)).last_hidden_state[0]
+    @property
+    def layers(self) -> nn.ModuleList:
+        return self.model.encoder.layers
+
+    def forward(self, waveforms: Tensor, lengths: Tensor) -> Padded:
+        model, rows = self.model, unpadded(waveforms, lengths)
+        frames, lengths = padded(
+            [model.feature_extractor(self.normalised(row))[0].T for row in rows]
+        )
+        hidden = model.feature_projection(frames)
+        hidden = hidden[0] if isinstance(hidden, tuple) else hidden
+        with warnings.catch_warnings():  # of WavLM's own masks
+            warnings.filterwarnings("ignore", "Support for mismatched key_padding_mask")
+            return model.encoder(hidden, _real(hidden, lengths)).last_hidden_state, lengths
 
 
 class XVector(Encoder):
-    def encode(self, waveform: Tensor) -> Tensor:
-        times = -(-round(_SHORTEST_XVECTOR * self.sample_rate) // len(waveform))
-        return self.model(self.normalised(waveform.repeat(times))).embeddings
+    """It pools over time, so each row runs alone."""
+
+    def forward(self, waveforms: Tensor, lengths: Tensor) -> Padded:
+        shortest, rows = round(_SHORTEST_XVECTOR * self.sample_rate), unpadded(waveforms, lengths)
+        repeated = (row.repeat(-(-shortest // len(row))) for row in rows)
+        return padded([self.model(self.normalised(row)).embeddings for row in repeated])
 
 
 class Whisper(Encoder):
@@ -69,15 +88,21 @@ class Whisper(Encoder):
             self.model.layers, self.model.layer_norm = self.model.layers[:layer], nn.Identity()
         self.register_buffer("filters", torch.from_numpy(inputs.mel_filters), persistent=False)
 
-    def encode(self, waveform: Tensor) -> Tensor:
-        model, positions, pieces = self.model, self.model.embed_positions.weight, []
-        frames = gelu(model.conv2(gelu(model.conv1(self._log_mels(waveform))))).T
-        for piece in frames.split(len(positions)):
-            hidden = (piece + positions[: len(piece)])[None]
-            for layer in model.layers:
-                hidden = layer(hidden, None)
-            pieces.append(model.layer_norm(hidden[0]))
-        return torch.cat(pieces)
+    @property
+    def layers(self) -> nn.ModuleList:
+        return self.model.layers
+
+    def forward(self, waveforms: Tensor, lengths: Tensor) -> Padded:
+        model, positions = self.model, self.model.embed_positions.weight
+        log_mels = map(self._log_mels, unpadded(waveforms, lengths))
+        rows = [gelu(model.conv2(gelu(model.conv1(row)))).T for row in log_mels]
+        hidden, sizes = padded([piece for row in rows for piece in row.split(len(positions))])
+        hidden = hidden + positions[: hidden.shape[1]]
+        mask = torch.where(_real(hidden, sizes), 0, -torch.inf)[:, None, None].to(hidden)
+        for layer in model.layers:
+            hidden = layer(hidden, mask)
+        frames = torch.cat(unpadded(model.layer_norm(hidden), sizes))
+        return padded(frames.split([len(row) for row in rows]))
 
     def _log_mels(self, waveform: Tensor) -> Tensor:
         size, shift = self.inputs.n_fft, self.inputs.hop_length
@@ -113,9 +138,30 @@ def load_encoder(name: str, layer: int | None) -> Encoder:
             inputs = library.WhisperFeatureExtractor(config.num_mel_bins)
         else:
             inputs = library.Wav2Vec2FeatureExtractor()
+    return _encoder(model, inputs, layer)
+
+
+def described_encoder(description: list[str], layer: int | None) -> Encoder:
+    """With random weights, from the `description` of one that was loaded."""
+    settings, of_inputs = map(json.loads, description)
+    with _transformers(settings["model_type"]) as library:
+        config = library.AutoConfig.for_model(**settings)
+        kind = library.AutoModelForAudioXVector if layer is None else library.AutoModel
+        model = kind.from_config(config, dtype=torch.float32, trust_remote_code=False)
+        model.base_model.masked_spec_embed = None
+        whisper = config.model_type == "whisper"
+        inputs = library.WhisperFeatureExtractor if whisper else library.Wav2Vec2FeatureExtractor
+        return _encoder(model, inputs.from_dict(of_inputs), layer)
+
+
+def _encoder(model: Any, inputs: Any, layer: int | None) -> Encoder:
     if layer is None:
         return XVector(model, inputs)
-    return (Whisper if whisper else Wav2Vec)(model, inputs, layer)
+    return (Whisper if model.config.model_type == "whisper" else Wav2Vec)(model, inputs, layer)
+
+
+def _real(frames: Tensor, lengths: Tensor) -> Tensor:
+    return torch.arange(frames.shape[1], device=frames.device) < lengths[:, None]
 
 
 @contextmanager

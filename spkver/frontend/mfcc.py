@@ -17,6 +17,7 @@ from spkver.settings.frontend import TdnnSettings
 
 _FULL_SCALE = 32768.0  # energies are those of 16-bit samples, and floored at 1
 _MELS_PER_FILTER = 70
+_BAND_PASS_ORDER = 4
 _PITCH_RATE, _PITCH_LAGS = 16000, range(40, 260)  # from 400 Hz down to 62
 _PITCH_BAND = (60, 1200)  # Hz
 _ECHO_DELAY_MS, _ECHO_FADING_MS = 40.0, 28.0
@@ -203,7 +204,16 @@ def _mel_filters(settings: FrontendSettings, sample_rate: int, fft_size: int) ->
         position = (bins * bin_hz - low) / (high - low) * (count + 1)
     triangles = (1 - (position[:, None] - torch.arange(1, count + 1)).abs()).clamp(min=0)
     inside = (bins > low / bin_hz + 0.5) & (bins <= high / bin_hz - 0.5)
-    return triangles * inside[:, None]
+    return triangles * (inside * _band_pass(settings, bins * bin_hz))[:, None]
+
+
+def _band_pass(settings: FrontendSettings, hertz: Tensor) -> Tensor:
+    """The gains of a Butterworth filter, on the spectrum that the triangles take."""
+    if not settings.band_pass:
+        return torch.ones_like(hertz)
+    low, high = settings.band_pass
+    gains = 1 / (1 + ((hertz**2 - low * high) / (hertz * (high - low))) ** (2 * _BAND_PASS_ORDER))
+    return gains if settings.power else gains.sqrt()
 
 
 def _usual_cepstra(filters: int) -> int:

@@ -1,21 +1,29 @@
 """Networks from outside the project, as front-ends that can be stored and cached."""
 
+import atexit
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from inspect import signature
+from os.path import isdir, isfile
 from pathlib import Path
-from typing import Any, NamedTuple
+from tempfile import mkdtemp
+from typing import Any, NamedTuple, Self
 
 import torch
 from torch import Tensor, nn
+from xxhash import xxh3_128_hexdigest
 
 from spkver.cache import stamps_of_files
 from spkver.errors import InputError
-from spkver.frontend.encoders import load_encoder
+from spkver.files import write_bytes
+from spkver.frontend.encoders import Encoder, described_encoder, load_encoder
 from spkver.frontend.extraction import resampled
-from spkver.frontend.padding import Padded, masked
+from spkver.frontend.padding import Padded, masked, padded, unpadded
 from spkver.serialization import digest, storable
 from spkver.settings.presets import imported
+
+_MOST_BYTES = 2**32
 
 
 class NetworkSource(NamedTuple):
@@ -56,6 +64,14 @@ class External(nn.Module):
             lengths.new_zeros(rows).index_put((spoken,), lengths),
         )
 
+    @property
+    def weights(self) -> dict[str, Tensor]:
+        return dict(self.module.state_dict())
+
+    def unfrozen(self, layers: int) -> Self:
+        """Ready to be trained. An encoder trains only so many of its highest `layers`."""
+        return self.train()
+
     def _checked(self, output: Any, rows: int) -> Padded:
         if isinstance(output, Tensor) and output.ndim == 2:
             output = output[:, None], output.new_ones(len(output))
@@ -73,7 +89,10 @@ class External(nn.Module):
 
 @storable
 class Imported(External):
-    """Any `nn.Module` class, by its import path. Its weights are stored, and its code is not."""
+    """Any `nn.Module` class, by its import path. Its code is not stored.
+
+    Its weights are, and so are the files that its options name: by option, and by their names.
+    """
 
     def __init__(
         self,
@@ -82,15 +101,18 @@ class Imported(External):
         sample_rate: int,
         pause_ms: float | None = None,
         weights: dict | None = None,
+        files: dict[str, dict[str, bytes]] | None = None,
     ) -> None:
         kind = _module_class(name)
         try:
             signature(kind).bind(**options)
         except TypeError as error:
             raise InputError(f"the options of {name}: {error}") from None
+        paths = _unpacked(files) if files else {}
         with repeatable():
-            super().__init__(name, kind(**options), sample_rate, pause_ms)
-        self.options, self.files = options, stamps_of_files(options)
+            super().__init__(name, kind(**options | paths), sample_rate, pause_ms)
+        self.files = _named_files(options) if files is None else files
+        self.options = options | {key: Path(options[key]).name for key in self.files}
         if weights is not None:
             try:
                 self.module.load_state_dict(weights)
@@ -98,18 +120,24 @@ class Imported(External):
                 raise InputError(f"{name} has changed: the stored weights no longer fit") from None
 
     @property
-    def weights(self) -> dict[str, Tensor]:
-        return dict(self.module.state_dict())
+    def fingerprint(self) -> object:
+        files = [xxh3_128_hexdigest(c) for found in self.files.values() for c in found.values()]
+        module = type(self.module), self.options, files, stamps_of_files(self._nested_options)
+        return module, self.weights, _loose_weights(self.module), self.sample_rate, self.pause_ms
 
     @property
-    def fingerprint(self) -> object:
-        module = type(self.module), self.options, self.files, _loose_weights(self.module)
-        return module, self.weights, self.sample_rate, self.pause_ms
+    def _nested_options(self) -> list:
+        return [option for option in self.options.values() if not isinstance(option, str)]
 
 
 @storable
 class Pretrained(External):
-    """An encoder up to a `layer`, or with none an x-vector model. Stored by name and checksum."""
+    """An encoder up to a `layer`, or with none an x-vector model.
+
+    With its `description` and `weights` it needs no other file. Format 1 has only a `checksum`.
+    """
+
+    module: Encoder
 
     def __init__(
         self,
@@ -118,19 +146,92 @@ class Pretrained(External):
         sample_rate: int,
         pause_ms: float | None = None,
         checksum: str | None = None,
+        description: list[str] | None = None,
+        weights: dict | None = None,
     ) -> None:
-        name = str(Path(name).absolute()) if Path(name).is_dir() else name
         with repeatable():
-            encoder = load_encoder(name, layer)
-        super().__init__(name, encoder, sample_rate, pause_ms)
-        self.layer, self.checksum = layer, digest(dict(encoder.state_dict()))
-        if checksum not in (None, self.checksum):
+            encoder = (
+                described_encoder(description, layer) if description else load_encoder(name, layer)
+            )
+        super().__init__(Path(name).name, encoder, sample_rate, pause_ms)
+        self.layer, self.description, self.checksum = layer, encoder.description, None
+        if weights is not None:
+            encoder.load_state_dict(weights)
+        if checksum and checksum != digest(self.weights):
             raise InputError(f"{name}: its weights have changed since the model was trained")
+
+    def unfrozen(self, layers: int) -> Self:
+        """It stays in evaluation mode, in which no layer is dropped and no frame masked."""
+        self.module.requires_grad_(False)
+        self.module.layers[-layers:].requires_grad_()
+        return self
+
+    def train(self, mode: bool = True) -> Self:
+        return super().train(False)
 
     @property
     def fingerprint(self) -> object:
-        encoder = type(self.module), self.module.description, self.checksum, self.layer
+        encoder = type(self.module), self.description, self.weights, self.layer
         return encoder, self.sample_rate, self.pause_ms
+
+
+class Exported(nn.Module):
+    """A file of `torch.export.save`, whose program takes one waveform [1, samples] of any length.
+
+    It may take that length [1] too, and returns [1, dim] or [1, frames, dim].
+    """
+
+    def __init__(self, path: str, sample_rate: int = 16000) -> None:
+        super().__init__()
+        try:
+            program = torch.export.load(path)
+        except Exception as error:  # of archives, JSON and pickles
+            raise InputError(f"cannot load {path}: {str(error).splitlines()[0]}") from None
+        self.sample_rate, self.inputs = sample_rate, len(program.graph_signature.user_inputs)
+        self.program = program.module()
+
+    def train(self, mode: bool = True) -> Self:
+        """The mode was fixed when it was exported."""
+        return self
+
+    def forward(self, waveforms: Tensor, lengths: Tensor) -> Padded:
+        rows = []
+        for waveform, length in zip(unpadded(waveforms, lengths), lengths, strict=True):
+            try:
+                output = self.program(*(waveform[None], length[None])[: self.inputs])
+            except (AssertionError, RuntimeError) as error:
+                cause = f"fails on {len(waveform)} samples: {str(error).splitlines()[0]}"
+                raise InputError(f"the exported network {cause}") from None
+            rows.append(torch.atleast_2d((output[0] if isinstance(output, tuple) else output)[0]))
+        return padded(rows)
+
+
+def _named_files(options: dict) -> dict[str, dict[str, bytes]]:
+    """The contents of each file or folder that an option names. A folder's name must hold a `/`."""
+    files = {}
+    for key, option in options.items():
+        if isinstance(option, str) and (isfile(option) or ("/" in option and isdir(option))):  # noqa: PTH112, PTH113 (any text)
+            root = Path(option).absolute()
+            found = [path for path in (root, *sorted(root.rglob("*"))) if path.is_file()]
+            if sum(path.stat().st_size for path in found) > _MOST_BYTES:
+                raise InputError(f"{option}: more than the 4 GB that a module's option may name")
+            files[key] = {p.relative_to(root.parent).as_posix(): p.read_bytes() for p in found}
+    return {key: found for key, found in files.items() if found}
+
+
+def _unpacked(files: dict[str, dict[str, bytes]]) -> dict[str, str]:
+    """Each option's path, in a folder that lasts as long as the process."""
+    folder, paths = Path(mkdtemp(prefix="spkver-")), {}
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    for place, (key, found) in enumerate(files.items()):
+        for name, content in found.items():
+            if not (path := (folder / str(place) / name).resolve()).is_relative_to(
+                folder.resolve()
+            ):
+                raise ValueError(name)
+            write_bytes(path, content)
+            paths[key] = str(folder / str(place) / Path(name).parts[0])
+    return paths
 
 
 @contextmanager

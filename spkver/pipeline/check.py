@@ -1,6 +1,7 @@
 """Every problem in a corpus and its protocols, found before anything is trained."""
 
-from collections import Counter
+import re
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cache
 from hashlib import blake2b
@@ -11,6 +12,7 @@ from tqdm.auto import tqdm
 
 from spkver.data.audio import read_audio
 from spkver.data.corpus import Corpus
+from spkver.data.fixed_phrases import with_fixed_phrases
 from spkver.data.layouts import read_corpus
 from spkver.data.protocol import LISTS, Protocol, read_background
 from spkver.errors import InputError, collecting
@@ -52,6 +54,21 @@ def check(settings: Settings, protocols: Sequence[Path] = ()) -> Findings:
     return Findings(list(dict.fromkeys(problems)), size, len(folders))
 
 
+def grouped(problems: Sequence[str], shown: int = 3) -> list[str]:
+    """With only the first few of those that differ just in line, names and numbers."""
+    groups = defaultdict(list)
+    for problem in problems:
+        place, _, cause = problem.partition(": ")
+        file, words = re.sub(r":\d+$", "", place), re.findall(r"[^\s:]+", cause)
+        kind = [word for word in words[1:] if not re.search(r"[\d/'_.-]", word)][:4]
+        groups[file, *kind].append(problem)
+    lines = []
+    for (file, *_), alike in groups.items():
+        more = len(alike) - shown
+        lines += [*alike[:shown], f"{file}: and {more:,} more like these"] if more > 1 else alike
+    return lines
+
+
 def _protocols_in(root: Path) -> list[Path]:
     folders = [root, *sorted(path for path in root.iterdir() if path.is_dir())]
     return [folder for folder in folders if any((folder / name).is_file() for name in LISTS)]
@@ -84,7 +101,7 @@ def _recordings(corpus: Corpus) -> Iterator[str]:
 
 def _wording(where: str, name: str, text: str, lexicon: Lexicon | None) -> list[str]:
     with collecting() as problems:
-        if lexicon:
+        if lexicon and text:
             lexicon.prompts([(name, text)])
     return [f"{where}: {problem}" for problem in problems]
 
@@ -93,12 +110,12 @@ def _protocol(folder: Path, corpus: Corpus, lexicon: Lexicon | None) -> Iterator
     if (folder / "background").exists() and not any((folder / n).exists() for n in LISTS[2:]):
         read_background(folder, corpus)  # a list to train on, and no more
         return
-    protocol = Protocol.read(folder, corpus)
+    protocol = with_fixed_phrases(Protocol.read(folder, corpus), corpus, False)
 
     @cache
     def lines(file: str) -> dict[tuple[str, str], list[str]]:
         """Where a list names each pair of a model and an utterance."""
-        places: dict[tuple[str, str], list[str]] = {}
+        places: dict[tuple[str, str], list[str]] = defaultdict(lambda: [str(folder / file)])
         for line in read_lines(folder / file):
             for name in [line.key] if file == "background" else line.fields:
                 model = "" if file == "background" else line.key
@@ -113,11 +130,16 @@ def _protocol(folder: Path, corpus: Corpus, lexicon: Lexicon | None) -> Iterator
                 yield f"{lines(file)[model, names[0]][0]}: {model} mixes {' and '.join(speakers)}"
     owners = {model: corpus.by_speaker(names) for model, names in protocol.enroll.items()}
     seen: Counter = Counter()
-    for model, name, target, prompt in protocol.trials:
-        where = lines("trials")[model, name][seen[model, name]]
+    for model, name, target, prompt, _ in protocol.trials:
+        where = lines("trials")[model, name][: seen[model, name] + 1][-1]
         seen[model, name] += 1
         speaker = corpus.utterances[name].speaker
-        if speaker and owners[model] and target != (speaker in owners[model]):
+        if (
+            target is not None
+            and speaker
+            and owners[model]
+            and target != (speaker in owners[model])
+        ):
             enrolled = " and ".join(owners[model])
             yield f"{where}: wrong label; {speaker} speaks, and {model} is a model of {enrolled}"
         if prompt:

@@ -13,7 +13,7 @@ from typing import Literal, NamedTuple
 from spkver.errors import InputError, UnreadError
 from spkver.settings import METHOD, Settings
 from spkver.settings.changes import differences, flattened, value_of
-from spkver.settings.presets import names, preset
+from spkver.settings.presets import TRAINING_GROUPS, names, preset
 from spkver.systems.methods import Design, Method, usual_settings
 
 type Job = Literal["evaluate", "train", "recognize", "features"]
@@ -25,11 +25,14 @@ def _group(group: str, names: str) -> str:
 
 _SPECTRUM = _group(
     "frontend",
-    "remove_dc preemphasis filters spacing low_hz high_hz power root mean_of cepstra energy"
-    " dereverb lifter level rasta moving_cepstra pitch vad_db",
+    "remove_dc preemphasis filters spacing low_hz high_hz band_pass power root mean_of cepstra"
+    " energy dereverb lifter level rasta moving_cepstra pitch vad_db",
 )
 _FRAMING = _group("frontend", "window_ms shift_ms cmn")
-_NEURAL = _group("frontend", "module options pretrained layer projection dimensions mfccs tdnn")
+_NEURAL = _group(
+    "frontend",
+    "module options pretrained layer train train_layers projection dimensions mfccs tdnn",
+)
 _FEW = 2  # settings, which do not tell that an experiment was chosen
 _PRONUNCIATION = "lexicon.alternatives lexicon.pause_in_numbers"
 _SPEECH_MODEL = "frontend model training augmentation.background lexicon"
@@ -42,7 +45,7 @@ _OF_PARTS = [
 
 _NOT_FOR: dict[Job, str] = {
     "evaluate": "text.state_gain",
-    "train": "identify text.check text.wrong",
+    "train": "identify text.check text.wrong protocol.fixed_phrase",
     "recognize": "system normalization calibrate identify enrollment cohort augmentation"
     " adaptation scoring text fusion recipes",
     "features": f"{' '.join(set(METHOD) - {'frontend'})} calibrate identify seed batch_size cache"
@@ -63,16 +66,18 @@ def ignored_settings(
     given: Collection[str] = (),
     swept: Collection[str] = (),
     prompted: bool = False,
+    settled: Collection[str] = (),
 ) -> list[str]:
     """Refuse a setting that was changed or `given` and has no effect.
 
-    One that other values of the `swept` settings may read is returned instead.
+    One that other values of the `swept` settings may read is returned instead, as is one that
+    an earlier run has `settled`.
     `prompted` says that trials have prompts of their own, which turns the text check on.
     """
     effects, ignored = _Effects(settings, Design.of(settings), job, prompted), []
     for name in dict.fromkeys([*given, *_changed(settings)]):
         rules = list(effects.against(name))
-        for rule in rules:
+        for rule in rules * (name not in settled):
             if not any(_within(cause, " ".join(swept)) for cause in rule.causes.split()):
                 raise UnreadError(f"{name} has no effect {_because(rule, settings, job)}")
         ignored += [name] * bool(rules)
@@ -88,7 +93,7 @@ def ignored_settings(
 def _changed(settings: Settings) -> list[str]:
     """The changes from the defaults, but not those of an `experiment` that is mostly in force."""
     plain = Settings(config_dir=settings.config_dir)
-    changes = differences(settings, plain)
+    changes = differences(settings, plain) | (settings.recipes or {})
     for experiment in names("experiment", settings.config_dir):
         with suppress(InputError):  # in a file that was not asked for
             whole = differences(
@@ -168,6 +173,10 @@ class _Effects:
             yield _Rule("protocol.namesakes", "background.root")
         elif job == "train" and not (settings.protocol.dir or settings.protocol.name):
             yield _Rule("corpus.root", "background.root")
+        if not any(method.settings.frontend.train for method in self.design.methods):
+            yield _Rule(" ".join([*TRAINING_GROUPS, "episodes"]), "frontend.train")
+            if job != "evaluate":
+                yield _Rule("logger", "frontend.train")
         if not settings.cache.dir:
             yield _Rule("cache.max_gb", "cache.dir")
         if not self.checker:
@@ -199,7 +208,7 @@ def _rules_of_method(method: Method) -> Iterator[_Rule]:
     taken, system = set(method.reading.taken), method.system
     settings = method.settings.updated(method.reading.values | {"recipes": method.settings.recipes})
     model, frontend = settings.model, settings.frontend
-    labelled = frontend.projection in ("lda", "tdnn") and not system.embedder  # by an HMM
+    labelled = frontend.labelled and not system.embedder
     if labelled:
         taken |= {name for name in _OF_PARTS if name.startswith("training.")}
     for name in (name for name in _OF_PARTS if name not in taken):
@@ -244,14 +253,16 @@ def _rules_of_frontend(settings: Settings, taken: Collection[str]) -> Iterator[_
         means = "" if frontend.projection == "lda_speakers" else "frontend.cmn"
         framing = _group("frontend", "sample_rate window_ms shift_ms pause_ms")
         yield _Rule(f"{_SPECTRUM} {framing} {means} {deltas}", "corpus.features")
-    aligned_by_mfccs = frontend.projection in ("lda", "tdnn")
+    aligned_by_mfccs = frontend.labelled
     if frontend.has_network and frontend.mfccs == "none" and not aligned_by_mfccs:
         source = "frontend.module" if frontend.module else "frontend.pretrained"
         arguments = _group("frontend", " ".join(frontend.options or ()))  # which went to the module
         unread = [name for name in f"{_SPECTRUM} {deltas}".split() if name not in arguments.split()]
         yield _Rule(" ".join(unread), f"{source} frontend.mfccs frontend.projection")
     if not frontend.pretrained:
-        yield _Rule("frontend.layer", "frontend.pretrained")
+        yield _Rule("frontend.layer frontend.train_layers", "frontend.pretrained")
+    if not frontend.train:
+        yield _Rule("frontend.train_layers", "frontend.train")
     if frontend.projection == "none":
         yield _Rule("frontend.dimensions", "frontend.projection")
     if frontend.projection != "tdnn":

@@ -2,13 +2,15 @@
 
 import json
 import platform
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import asdict
-from functools import cache
+from functools import cache, partial
 from importlib.metadata import version
 from pathlib import Path
 from time import perf_counter
 from typing import Any
+
+from torch import Tensor
 
 import spkver
 from spkver.cache import cached
@@ -16,7 +18,7 @@ from spkver.errors import InputError
 from spkver.evaluation.confidence import Key, interval
 from spkver.evaluation.metrics import Roc, summary
 from spkver.files import FAILURE, RUN_FILES, discard_aside, set_aside, write_bytes, write_json
-from spkver.journal import seconds_so_far
+from spkver.journal import seconds_so_far, timed
 from spkver.pipeline.breakdown import breakdowns
 from spkver.pipeline.effects import ignored_settings
 from spkver.pipeline.experiment import Experiment
@@ -27,20 +29,26 @@ from spkver.settings import Settings
 
 
 def evaluate(
-    settings: Settings, given: Collection[str] = (), swept: Collection[str] = ()
+    settings: Settings,
+    given: Collection[str] = (),
+    swept: Collection[str] = (),
+    settled: Collection[str] = (),
 ) -> dict[str, Any]:
     """Write scores, their key, plots and `results.json` to `out`; return the last.
 
     A setting that was changed, or is named as `given`, must have an effect. In a loop over some
-    settings, name those as `swept`: what only other values of them read is then let pass.
+    settings, name those as `swept`: what only other values of them read is then let pass, as are
+    those that an earlier run has `settled`.
     """
     start, out = perf_counter(), Path(settings.out)
     set_aside(out / name for name in RUN_FILES)
     task = Task.read(settings)
-    ignored = ignored_settings(settings, "evaluate", given, swept, task.protocol.prompted)
+    ignored = ignored_settings(settings, "evaluate", given, swept, task.protocol.prompted, settled)
+    if task.protocol.blind and (settings.identify or settings.text.wrong):
+        raise InputError("identify and text.wrong need trials with labels")
     with workspace(settings, task) as space:
         out.mkdir(parents=True, exist_ok=True)
-        experiment = Experiment(space, settings)
+        experiment, logger = Experiment(space, settings), _logger(settings)
         (figures, files), seconds = _outcome(experiment), seconds_so_far()
     for name, content in files.items():
         write_bytes(out / name, content)
@@ -56,22 +64,50 @@ def evaluate(
     write_json(out / "results.json", results)
     (out / FAILURE).unlink(missing_ok=True)
     discard_aside(out / name for name in RUN_FILES)
+    if logger:
+        logger(results)
     return results
+
+
+def _logger(settings: Settings) -> Callable[[dict[str, Any]], None] | None:
+    """Made before the work, so that one that cannot be made stops it."""
+    if not settings.logger:
+        return None
+    with timed("import"):  # Lightning takes seconds
+        from spkver.training.loggers import log_results, logger_of
+    return partial(log_results, logger_of(settings))
 
 
 @cached("results")
 def _outcome(experiment: Experiment) -> tuple[str, dict[str, bytes]]:
     """The figures as JSON, and the other files by name."""
-    from spkver.evaluation.plots import det_picture, roc_picture  # slow, and seldom needed twice
-
     task, text = experiment.task, experiment.settings.text
-    trials = task.protocol.trials
+    trials, spell = task.protocol.trials, task.protocol.spellings.get
     scores, report = experiment.scores(trials)
-    scores, speakers = scores.round(decimals=6), task.speakers_of(trials)
+    scores = scores.round(decimals=6)
     if text.checked(task.protocol.prompted):
         said = experiment.shortfalls(trials) <= text.threshold
         scores = scores.where(said | (scores == REJECTED), WRONG_TEXT)
-    key = Key.of([trial.target and task.said(trial) for trial in trials], speakers)
+    pairs = [f"{spell(t.model, t.model)} {spell(t.utterance, t.utterance)}" for t in trials]
+    lines = zip(pairs, scores.tolist(), trials, strict=True)
+    listed = "".join(f"{pair} {score:.6f} {t.prompt}".rstrip() + "\n" for pair, score, t in lines)
+    files: dict[str, bytes] = {}
+    if task.protocol.blind:
+        rejected = {"unlabelled": int((scores == REJECTED).sum())}
+        figures = {"trials": {"unlabelled": len(trials)}, "rejected_trials": rejected}
+    else:
+        figures, files = _measured(experiment, scores, pairs)
+    return json.dumps(figures | report), {"scores.txt": listed.encode(), **files}
+
+
+def _measured(
+    experiment: Experiment, scores: Tensor, pairs: list[str]
+) -> tuple[dict[str, Any], dict[str, bytes]]:
+    from spkver.evaluation.plots import det_figure, rendered, roc_figure  # slow
+
+    task = experiment.task
+    trials, speakers = task.protocol.trials, task.speakers_of(task.protocol.trials)
+    key = Key.of([bool(trial.target) and task.said(trial) for trial in trials], speakers)
     if not key.targets.any():
         raise InputError("no target trial has the prompt that its utterance says")
     kinds = {"target": key.targets, "nontarget": ~key.targets}
@@ -88,23 +124,17 @@ def _outcome(experiment: Experiment) -> tuple[str, dict[str, bytes]]:
             name: int((scores[among] == REJECTED).sum()) for name, among in kinds.items()
         },
         **breakdowns(task, scores, key.targets),
-        **report,
     }
     if experiment.settings.identify:
         figures["identification"] = experiment.identification()
 
     curves = {experiment.settings.system: Roc.of(scores, key.targets)}
-    rows = list(zip(trials, scores.tolist(), speakers, key.targets.tolist(), strict=True))
-    labels = {True: "target", False: "nontarget"}
-    return json.dumps(figures), {
-        "scores.txt": "".join(
-            f"{t[0]} {t[1]} {score:.6f} {t.prompt}".rstrip() + "\n" for t, score, _, _ in rows
-        ).encode(),
-        "key.txt": "".join(
-            f"{t[0]} {t[1]} {labels[target]} {a} {b}\n" for t, _, (a, b), target in rows
-        ).encode(),
-        "det.png": det_picture(curves),
-        "roc.png": roc_picture(curves),
+    rows = zip(pairs, key.targets.tolist(), speakers, strict=True)
+    lines = (f"{pair} {'target' if t else 'nontarget'} {a} {b}\n" for pair, t, (a, b) in rows)
+    return figures, {
+        "key.txt": "".join(lines).encode(),
+        "det.png": rendered(det_figure(curves)),
+        "roc.png": rendered(roc_figure(curves)),
     }
 
 
@@ -122,21 +152,9 @@ def describe(results: dict[str, Any]) -> str:
     )
     if short:
         gaussians += f", not {results['gaussians_asked']:,}: {short} had too little speech"
-    found = results.get("identification")
     rows = {
         "system": config["system"],
-        "EER": "{:.2f}% (95% interval {:.2f} to {:.2f})".format(
-            results["eer"], *results["eer_interval"]
-        ),
-        "FR at 1% FA": f"{results['fr_at_1_fa']:.2f}%",
-        "minDCF": f"{results['min_dcf']:.3f}",
-        "Cllr": f"{results['cllr']:.3f} ({results['min_cllr']:.3f} at best)",
-        "identification": found
-        and "{:.2f}% wrong, mean rank {:.2f}, open-set EER {:.2f}%".format(*found.values()),
-        "EER by gender": ", ".join(
-            f"{of_gender['eer']:.2f}% {g}" for g, of_gender in results["by_gender"].items()
-        ),
-        **{kind: _of_kind(of_kind) for kind, of_kind in results["by_kind"].items()},
+        **(_rates(results) if "eer" in results else {}),
         "trials": _counts(results["trials"]),
         "rejected unheard": _counts(results["rejected_trials"]),
         "failed alignments": _counts(results["failed_alignments"]),
@@ -150,6 +168,22 @@ def describe(results: dict[str, Any]) -> str:
         "written to": config["out"],
     }
     return "\n".join(f"{name:<20} {value}" for name, value in rows.items() if value)
+
+
+def _rates(results: dict[str, Any]) -> dict[str, Any]:
+    found, by_gender = results.get("identification"), results["by_gender"]
+    return {
+        "EER": "{:.2f}% (95% interval {:.2f} to {:.2f})".format(
+            results["eer"], *results["eer_interval"]
+        ),
+        "FR at 1% FA": f"{results['fr_at_1_fa']:.2f}%",
+        "minDCF": f"{results['min_dcf']:.3f}",
+        "Cllr": f"{results['cllr']:.3f} ({results['min_cllr']:.3f} at best)",
+        "identification": found
+        and "{:.2f}% wrong, mean rank {:.2f}, open-set EER {:.2f}%".format(*found.values()),
+        "EER by gender": ", ".join(f"{by_gender[g]['eer']:.2f}% {g}" for g in by_gender),
+        **{kind: _of_kind(figures) for kind, figures in results["by_kind"].items()},
+    }
 
 
 def _of_kind(figures: dict[str, Any]) -> str:

@@ -57,7 +57,7 @@ class Experiment:
     @property
     def fingerprint(self) -> object:
         checked = self.settings.text.checked(self.task.protocol.prompted)
-        settings = replace(self.settings, out="", cache=CacheSettings())
+        settings = replace(self.settings.updated({"logger": None}), out="", cache=CacheSettings())
         return settings, self.members, self.text_checker if checked else None
 
     def scores(self, trials: list[Trial]) -> tuple[Tensor, Estimates]:

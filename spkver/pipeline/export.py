@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from tqdm.auto import tqdm
 
-from spkver.data.audio import read_audio, sample_rate
+from spkver.data.audio import lowest_rate, read_audio
 from spkver.data.corpus import Corpus
 from spkver.data.layouts import read_corpus
 from spkver.devices import CPU, choose_device
@@ -41,8 +41,7 @@ def export_features(settings: Settings, htk: bool = False, given: Collection[str
 def _features(corpus: Corpus, settings: Settings) -> Iterator[tuple[str, np.ndarray]]:
     """In the order of their names, which Kaldi expects."""
     known, device = corpus.utterances, choose_device(settings.device)
-    paths = sorted({utterance.source.path for utterance in known.values()})
-    rate = settings.frontend.sample_rate or min(map(sample_rate, paths))
+    rate = settings.frontend.sample_rate or lowest_rate(u.source for u in known.values())
     frontend, names = Mfcc(settings.frontend, rate).to(device), sorted(known)
     for first in tqdm(range(0, len(names), _AT_ONCE), "features", disable=None, leave=False):
         batch = names[first : first + _AT_ONCE]

@@ -22,6 +22,7 @@ from spkver.frontend.features import Features
 from spkver.frontend.padding import Padded, unpadded
 from spkver.journal import timed
 from spkver.models.background import Background
+from spkver.pipeline.tuning import aligner_of, tuned, tuning_options
 from spkver.pipeline.workspace import Workspace
 from spkver.recognition.alignment import frame_pdfs
 from spkver.recognition.prealigned import PrealignedPhrases
@@ -37,20 +38,24 @@ def fitted_frontend(space: Workspace, background: Sequence[str], method: Method)
             raise InputError("system=embedding needs embedding.module or embedding.pretrained")
         return Pooled(network)
     mfcc, projections = space.frontend(settings), []
-    if aligner := fitting_options(method.settings):
-        base = Neural(mfcc, network, [], False)
-        with timed("frontend"):
+    if settings == settings.plain:
+        return mfcc
+    with timed("frontend"):
+        if network and settings.train:
+            network = tuned(space, background, method.settings, network)
+        if settings.projection != "none":
+            base, aligner = Neural(mfcc, network, [], False), aligner_of(method.settings)
             projections = _Fitting(space, background, settings, aligner, base).projections()
     if not network and not projections:
         return mfcc
     return Neural(mfcc, network, projections, settings.mfccs != "none")
 
 
-def fitting_options(settings: Settings) -> HmmTrainer | None:
-    """Of the HMM that labels frames for a projection: of the usual size, whatever the system."""
-    if settings.frontend.projection == "none":
-        return None
-    return HmmTrainer(**vars(settings.training), seed=settings.seed)
+def fitting_options(settings: Settings) -> object:
+    """What a fitted front-end depends on beyond its own settings."""
+    if settings.frontend.train:
+        return tuning_options(settings)
+    return aligner_of(settings) if settings.frontend.projection != "none" else None
 
 
 @dataclass(frozen=True)

@@ -11,15 +11,27 @@ from spkver.data.augmentation import WithCopies
 from spkver.data.corpus import Corpus
 from spkver.data.designs import generate
 from spkver.data.development import with_cohort
+from spkver.data.fixed_phrases import with_fixed_phrases
 from spkver.data.layouts import read_corpus
-from spkver.data.protocol import LISTS, Protocol, Trial, read_background, read_cohort
+from spkver.data.protocol import LISTS, Protocol, Trial, read_background, read_cohort, utterances_of
 from spkver.errors import InputError, listed
+from spkver.language.dictionary import with_english
 from spkver.language.lexicon import Lexicon, Prompt
 from spkver.language.vocabulary import rivals
 from spkver.serialization import digest
 from spkver.settings import CorpusSettings, Settings
+from spkver.systems.methods import Design
 
-_KALDI_FILES = ("wav.scp", "text", "utt2spk", "segments", "spk2gender", "words.mlf")
+_KALDI_FILES = (
+    "wav.scp",
+    "text",
+    "utt2spk",
+    "segments",
+    "spk2gender",
+    "words.mlf",
+    "utt2session",
+    "utt2day",
+)
 _last: dict[str, "Task"] = {}
 
 
@@ -49,13 +61,14 @@ class Task:
         folder = settings.protocol.dir
         whole = settings.protocol.name or (folder and Path(folder, "trials").exists())
         protocol = (_protocol if evaluating or whole else _training_lists)(corpus, settings)
+        protocol = with_fixed_phrases(protocol, corpus, settings.protocol.fixed_phrase)
         if settings.background.root:
             other, words = corpus_and_lexicon(settings.background, settings)
             other = other.prefixed("background:", settings.protocol.namesakes)
             if not settings.protocol.allow_overlap:
                 _check_names(corpus.by_speaker(protocol.evaluated), other)
             corpus, lexicon = corpus | other, lexicon | words
-            protocol = replace(protocol, background=list(other.utterances))
+            protocol = replace(protocol, background=list(other.transcribed.utterances))
         if not protocol.background:
             raise InputError("nothing to train on: give background.root, or a background list")
         protocol = with_cohort(
@@ -63,7 +76,8 @@ class Task:
         )
         if not settings.protocol.allow_overlap:
             protocol.check_disjoint(corpus)
-        task = cls.of(corpus, lexicon.configured(settings.lexicon), protocol)
+        worded = not evaluating or _reads_text(settings, protocol.prompted)
+        task = cls.of(corpus, lexicon.configured(settings.lexicon), protocol, worded)
         return (
             task.with_wrong_text(settings.text.wrong, settings.seed)
             if settings.text.wrong
@@ -71,10 +85,25 @@ class Task:
         )
 
     @classmethod
-    def of(cls, corpus: Corpus, lexicon: Lexicon, protocol: Protocol) -> "Task":
+    def of(
+        cls, corpus: Corpus, lexicon: Lexicon, protocol: Protocol, worded: bool = True
+    ) -> "Task":
+        """Unless it is `worded`, texts may be missing, or hold any words."""
         named = {t.prompt: f"a trial of {t.utterance}" for t in protocol.trials if t.prompt}
-        named |= {corpus.utterances[name].text: name for name in protocol.utterances}
-        prompts = lexicon.prompts((name, text) for text, name in named.items())
+        unasked = [trial.utterance for trial in protocol.trials if not trial.prompt]
+        spoken = [
+            *protocol.background,
+            *utterances_of(protocol.enroll),
+            *utterances_of(protocol.cohort),
+        ]
+        named |= {corpus.utterances[name].text: name for name in (*spoken, *unasked)}
+        if worded and "" in named:
+            raise InputError(
+                f"{named['']} has no text, which gmm_ubm, embedding and passphrase can do without"
+            )
+        named |= {corpus.utterances[name].text: name for name in protocol.tests}
+        prompts = {text: lexicon.words(text) for text in named if not (worded and text)}
+        prompts |= lexicon.prompts((name, text) for text, name in named.items() if worded and text)
         corpus = replace(corpus, utterances=WithCopies(corpus.utterances))
         return cls(corpus, lexicon.trimmed(prompts.values()), protocol, prompts, lexicon)
 
@@ -92,15 +121,15 @@ class Task:
                     asked[place] = rng.choice(words)
             wrong[name] = " ".join(asked)
         trials = self.protocol.trials
-        copies = [trial._replace(prompt=wrong[trial.utterance]) for trial in trials]
+        copies = [trial._replace(prompt=wrong[trial.utterance], said=None) for trial in trials]
         trials = list(dict.fromkeys([*trials, *copies]))
         return Task.of(self.corpus, self.lexicon, replace(self.protocol, trials=trials))
 
     def said(self, trial: Trial) -> bool:
         """Whether the trial's prompt is what its utterance says; for measuring only."""
-        return not trial.prompt or self._sounds_like(
-            self.prompts[trial.prompt], self.prompt(trial.utterance)
-        )
+        if trial.said is not None or not trial.prompt or not self.prompt(trial.utterance):
+            return trial.said is not False
+        return self._sounds_like(self.prompts[trial.prompt], self.prompt(trial.utterance))
 
     def _sounds_like(self, one: Sequence[str], other: Sequence[str]) -> bool:
         spell = self.lexicon.pronunciations
@@ -138,8 +167,15 @@ class Task:
                 owners[model],
                 owners[model] if target else known[name].speaker or real.get(name, name),
             )
-            for model, name, target, _ in trials
+            for model, name, target, *_ in trials
         ]
+
+
+def _reads_text(settings: Settings, prompted: bool) -> bool:
+    settings, methods, *_ = Design.of(settings)
+    checks = settings.text.checked(prompted or bool(settings.text.wrong)) or settings.text.wrong
+    aligns = any(method.system.aligns or method.settings.frontend.labelled for method in methods)
+    return bool(checks or aligns or settings.fusion.quality)
 
 
 def _check_names(evaluated: Iterable[str], background: Corpus) -> None:
@@ -158,7 +194,12 @@ def corpus_and_lexicon(place: CorpusSettings, settings: Settings) -> tuple[Corpu
             corpus,
             lexicon | corpus.lexicon if place.layout == "timit" and corpus.lexicon else lexicon,
         )
-    return corpus, corpus.lexicon or Lexicon.built_in(settings.lexicon.language or corpus.language)
+    lexicon = corpus.lexicon or Lexicon.built_in(settings.lexicon.language or corpus.language)
+    if not corpus.lexicon and lexicon.language == "en":
+        lexicon = with_english(
+            lexicon, (utterance.text for utterance in corpus.utterances.values())
+        )
+    return corpus, lexicon
 
 
 def _lexicon_file(place: CorpusSettings) -> Path:
@@ -174,13 +215,13 @@ def _protocol(corpus: Corpus, settings: Settings) -> Protocol:
         return Protocol.read(Path(folder), corpus)
     if not name and settings.corpus.layout != "yoho":
         raise InputError("give protocol.dir=DIR, or generate one with protocol=fold1")
-    return generate(name or "yoho", corpus, settings.seed)
+    return generate(name or "yoho", corpus.transcribed, settings.seed)
 
 
 def _training_lists(corpus: Corpus, settings: Settings) -> Protocol:
     """With nothing to evaluate."""
     if not settings.protocol.dir:
-        return Protocol(list(corpus.utterances), {}, [])
+        return Protocol(list(corpus.transcribed.utterances), {}, [])
     folder = Path(settings.protocol.dir)
     return Protocol(read_background(folder, corpus), {}, [], read_cohort(folder, corpus))
 
@@ -200,5 +241,12 @@ def _state_of_files(settings: Settings, evaluating: bool) -> str | None:
     groups = ("corpus", "background", "protocol", "enrollment", "cohort", "lexicon", "seed")
     stamps = [stamp(path.absolute()) for path in paths if path.exists()]
     return repr(
-        (stamps, [getattr(settings, name) for name in groups], settings.text.wrong, evaluating)
+        (
+            stamps,
+            [getattr(settings, name) for name in groups],
+            settings.text.wrong,
+            evaluating,
+            str(Path.cwd()),
+            [_reads_text(settings, prompted) for prompted in (False, True)],
+        )
     )

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from spkver.batching import batch_size, budget, padded_batches
 from spkver.cache import Cache, caching, stamp
-from spkver.data.audio import read_audio, sample_rate
+from spkver.data.audio import lowest_rate, read_audio
 from spkver.data.protocol import Models, Trial, leak_error, utterances_of
 from spkver.data.source import Source
 from spkver.devices import CPU, choose_device
@@ -99,6 +99,10 @@ class Workspace:
         if source.module:
             imported(source.module, method.settings.config_dir)
             return self._built(Imported, source.module, source.options or {}, *audio)
+        if (source.pretrained or "").endswith(".pt2"):
+            return self._built(
+                Imported, "spkver.frontend.Exported", {"path": source.pretrained}, *audio
+            )
         return self._built(Pretrained, source.pretrained, source.layer, *audio)
 
     def phrases(
@@ -198,7 +202,7 @@ def _copies(space: Workspace) -> list[str]:
 def _lowest_rate(space: Workspace) -> int:
     protocol, known = space.task.protocol, space.task.corpus.utterances
     names = [*protocol.background, *utterances_of(protocol.enroll)]
-    return min(map(sample_rate, sorted({known[name].source.path for name in names})))
+    return lowest_rate(known[name].source for name in names)
 
 
 def _acoustics(sources: Sequence[Source]) -> list[Tensor]:

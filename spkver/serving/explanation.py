@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from spkver.data.audio import Recording
-from spkver.evaluation.plots import png
+from spkver.evaluation.plots import rendered
 from spkver.serving.recordings import Timed
 
 
@@ -47,4 +47,4 @@ def evidence_picture(
     bars.use_sticky_edges = False
     bars.margins(y=0.2)
     bars.set(xlabel="Seconds", ylabel="For the claim (nats a frame)")
-    return png(figure)
+    return rendered(figure)

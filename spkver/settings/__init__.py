@@ -6,7 +6,7 @@ from math import inf
 from typing import Any, Self
 
 from spkver.settings.changes import updated, within
-from spkver.settings.frontend import EmbeddingSettings, FrontendSettings
+from spkver.settings.frontend import EmbeddingSettings, EpisodeSettings, FrontendSettings
 from spkver.settings.inputs import (
     CohortSettings,
     CorpusSettings,
@@ -23,7 +23,7 @@ from spkver.settings.methods import (
     TextSettings,
     TrainingSettings,
 )
-from spkver.settings.presets import PART_GROUPS, edited, frontend_changes, preset
+from spkver.settings.presets import PART_GROUPS, edited, file_of, frontend_changes, preset
 
 METHOD = (
     "system",
@@ -82,6 +82,13 @@ class Settings:
     embedding: EmbeddingSettings = EmbeddingSettings()
     text: TextSettings = TextSettings()
     fusion: FusionSettings = FusionSettings()
+    logger: str | None = None  # for each run's settings and metrics: a recipe, such as mlflow
+    episodes: EpisodeSettings = EpisodeSettings()  # these and the next are for frontend.train
+    loss: str = "softmax"
+    optimizer: str = "adamw"
+    scheduler: str = "none"
+    callbacks: str = "none"
+    trainer: str = "default"
     config_dir: str | None = None  # the user's own recipes and presets, laid out as conf/ is
     recipes: dict | None = None  # by group, a recipe that differs from its file
 
@@ -89,10 +96,11 @@ class Settings:
         within("seed", self.seed, 0, 2**32)
         within("batch_size", self.batch_size, 1)
         for group in PART_GROUPS:
-            self.recipe(group)
+            if group not in (self.recipes or ()):
+                file_of(group, getattr(self, group) or "none", self.config_dir)
 
     def recipe(self, group: str) -> dict[str, Any]:
-        """Of the system or of the normalisation: its `_target_`, and its options."""
+        """Of a part, such as the system: its `_target_`, and its options."""
         if self.recipes and group in self.recipes:
             return self.recipes[group]
         return preset(group, getattr(self, group) or "none", self.config_dir)[group]
@@ -100,7 +108,7 @@ class Settings:
     def updated(self, changes: Mapping[str, Any]) -> Self:
         """With `changes`, nested or dotted: `{"model.gaussians": 40}`.
 
-        `system` and `normalization` take a name or a whole recipe, and `system.KEY` edits one.
+        A part such as `system` takes a name or a whole recipe, and `system.KEY` edits one.
         """
         plain = frontend_changes(changes, changes.get("config_dir", self.config_dir))
         edits = {key: plain.pop(key) for key in changes if key.startswith(_EDITS)}

@@ -9,7 +9,19 @@ from typing import Any, get_args, get_origin
 
 from spkver.errors import InputError
 
-_MAPPINGS = ("options", "where", "recipes", "system", "normalization")
+_MAPPINGS = (
+    "options",
+    "where",
+    "recipes",
+    "system",
+    "normalization",
+    "logger",
+    "loss",
+    "optimizer",
+    "scheduler",
+    "callbacks",
+    "trainer",
+)
 
 
 def one_of(name: str, value: Any, choices: tuple) -> None:

@@ -6,7 +6,18 @@ from spkver.errors import InputError
 from spkver.settings.changes import one_of, within
 
 PROJECTIONS = ("none", "pca", "lda", "lda_speakers", "tdnn")
-_NEURAL = ("module", "options", "pretrained", "layer", "projection", "dimensions", "mfccs", "tdnn")
+_NEURAL = (
+    "module",
+    "options",
+    "pretrained",
+    "layer",
+    "train",
+    "train_layers",
+    "projection",
+    "dimensions",
+    "mfccs",
+    "tdnn",
+)
 
 
 @dataclass(frozen=True)
@@ -38,6 +49,7 @@ class FrontendSettings:
     spacing: str = "mel"  # of the filters; linear ones keep more of the high band
     low_hz: float = 20.0
     high_hz: float | None = None  # by default, half the sample rate
+    band_pass: tuple[float, ...] | None = None  # hertz: filter the speech first, as [300, 3300]
     power: bool = True  # filter the power spectrum, or else its magnitude
     root: float | None = None  # compress energies by this power, such as 0.15, and not the log
     dereverb: float = 0.0  # take so much of the fading past out of each energy, such as 0.5
@@ -58,6 +70,8 @@ class FrontendSettings:
     options: dict | None = None  # for its constructor
     pretrained: str | None = None  # or an encoder: a Hugging Face name, or a folder
     layer: int = 2  # how many of its transformer layers run
+    train: bool = False  # the module or encoder, end to end through enrolment and the HMM score
+    train_layers: int = 1  # of an encoder: how many of the highest that run
     projection: str = "none"  # of the features, fitted on the background
     dimensions: int = 30  # that the projection keeps
     mfccs: str = "none"  # their job beside those features: tandem, align or score
@@ -72,6 +86,9 @@ class FrontendSettings:
         within("frontend.filters", self.filters, (self.cepstra or 1) + 1, 256)
         one_of("frontend.spacing", self.spacing, ("mel", "linear"))
         within("frontend.low_hz", self.low_hz, 0)
+        band = self.band_pass
+        if band is not None and not (len(band) == 2 and 0 < band[0] < band[1]):
+            raise InputError("frontend.band_pass: expected [low, high] in hertz")
         one_of("frontend.energy", self.energy, ("c0", "log", "none"))
         within("frontend.lifter", self.lifter, 0)
         within("frontend.dereverb", self.dereverb, 0, 1)
@@ -92,12 +109,21 @@ class FrontendSettings:
             raise InputError("frontend.mfccs=tandem needs a module, an encoder or a projection")
         if self.projection == "lda_speakers" and self.cmn:  # every speaker's mean would be zero
             raise InputError("frontend.projection=lda_speakers needs frontend.cmn=false")
+        if self.train and not self.has_network:
+            raise InputError("frontend.train needs a frontend.module or frontend.pretrained")
+        if self.train and self.pretrained:
+            within("frontend.train_layers", self.train_layers, 1, self.layer)
         if self.vad_db and self.has_network:
             raise InputError("frontend.vad_db is for MFCCs, not for a network's features")
 
     @property
     def has_network(self) -> bool:
         return bool(self.module or self.pretrained)
+
+    @property
+    def labelled(self) -> bool:
+        """Whether it is fitted to the alignments of an HMM."""
+        return self.train or self.projection in ("lda", "tdnn")
 
     @property
     def two_streams(self) -> bool:
@@ -110,10 +136,24 @@ class FrontendSettings:
 
 
 @dataclass(frozen=True)
+class EpisodeSettings:
+    """Of `frontend.train`."""
+
+    speakers: int = 8  # in a step
+    phrases: int = 8  # of each of them: half to enrol, and half to test
+    held_out: float = 0.2  # the share of background speakers whose EER picks the epoch
+
+    def __post_init__(self) -> None:
+        within("episodes.speakers", self.speakers, 2)
+        within("episodes.phrases", self.phrases, 2)
+        within("episodes.held_out", self.held_out, 0.01, 0.9)
+
+
+@dataclass(frozen=True)
 class EmbeddingSettings:
     module: str | None = None  # the import path of an nn.Module that makes the embeddings
     options: dict | None = None  # for its constructor
-    pretrained: str | None = None  # or an x-vector model: a Hugging Face name, or a folder
+    pretrained: str | None = None  # or an x-vector model: a Hugging Face name, a folder or a .pt2
     layer: int | None = None  # pool this layer of a plain encoder instead
     backend: str = "cosine"
     dimensions: int = 100  # PLDA: principal components to keep, at most

@@ -4,7 +4,17 @@ from dataclasses import dataclass
 
 from spkver.settings.changes import one_of, within
 
-LAYOUTS = ("kaldi", "manifest", "yoho", "timit", "audiomnist", "an4", "fsdd", "arabic_digits")
+LAYOUTS = (
+    "kaldi",
+    "manifest",
+    "yoho",
+    "timit",
+    "audiomnist",
+    "an4",
+    "fsdd",
+    "arabic_digits",
+    "voxceleb",
+)
 PROTOCOLS = ("yoho", "yoho_tnorm", "biosec", "fold1", "fold2")
 
 
@@ -26,6 +36,7 @@ class ProtocolSettings:
     name: str | None = None  # or a protocol to generate
     allow_overlap: bool = False  # let evaluation speech into training, which flatters the result
     namesakes: bool = False  # background.root's speakers are other people, even if named alike
+    fixed_phrase: bool | None = None  # tests must say their model's phrase; by default, as labelled
 
     def __post_init__(self) -> None:
         one_of("protocol.name", self.name, PROTOCOLS)

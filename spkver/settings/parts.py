@@ -7,6 +7,7 @@ setting's value, unless the recipe gives another.
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import Field, dataclass, field, fields, is_dataclass
+from functools import partial
 from inspect import signature
 from typing import Any
 
@@ -99,12 +100,12 @@ def built(node: Any) -> Any:
     options = {k: v if _bound(declared.get(k)) else built(v) for k, v in node.items()}
     if (target := options.pop("_target_", None)) is None:
         return options
-    kind = imported(target)
+    kind, later = imported(target), options.pop("_partial_", False)
     try:
-        signature(kind).bind(**options)
+        (signature(kind).bind_partial if later else signature(kind).bind)(**options)
     except TypeError as error:
         raise InputError(f"the options of {target}: {error}") from None
-    return kind(**options)
+    return partial(kind, **options) if later else kind(**options)
 
 
 def lasting(node: Any) -> Any:

@@ -21,7 +21,8 @@ _PACKAGE = Path(__file__).resolve().parents[1]
 CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"
 """Inside the package when installed from a wheel, and beside it in a checkout."""
 
-PART_GROUPS = ("system", "normalization")
+TRAINING_GROUPS = ("loss", "optimizer", "scheduler", "callbacks", "trainer")
+PART_GROUPS = ("system", "normalization", "logger", *TRAINING_GROUPS)
 """Their files are recipes: a class as `_target_`, and its options."""
 
 MFCC, PRETRAINED = "spkver.frontend.Mfcc", "spkver.frontend.Pretrained"
@@ -49,12 +50,8 @@ def preset(group: str, name: str, config_dir: str | Path | None = None) -> dict[
 
 def contents(group: str, name: str, config_dir: str | Path | None = None) -> dict[str, Any]:
     """Of a file, over those in its `defaults` list. An import path stands for its `_target_`."""
-    folders = _folders(group, config_dir)
-    path = next(filter(Path.is_file, (folder / f"{name}.yaml" for folder in folders)), None)
-    if path is None:
-        if group != "experiment" and is_import_path(name):
-            return {"_target_": name}
-        raise InputError(f"{group}={name}: choose from {', '.join(names(group, config_dir))}")
+    if not (path := file_of(group, name, config_dir)):
+        return {"_target_": name}
     content = deepcopy(_read(path, path.stat().st_ctime_ns))
     included: dict[str, Any] = {}
     for line in content.pop("defaults", ()):
@@ -69,9 +66,24 @@ def contents(group: str, name: str, config_dir: str | Path | None = None) -> dic
     return _merged(included, content)
 
 
+def file_of(group: str, name: str, config_dir: str | Path | None = None) -> Path | None:
+    """None for an import path."""
+    if not config_dir and name in _our_names(group):
+        return CONF / group / f"{name}.yaml"
+    paths = (folder / f"{name}.yaml" for folder in _folders(group, config_dir))
+    if (path := next(filter(Path.is_file, paths), None)) or (
+        group != "experiment" and is_import_path(name)
+    ):
+        return path
+    raise InputError(f"{group}={name}: choose from {', '.join(names(group, config_dir))}")
+
+
 def names(group: str, config_dir: str | Path | None = None) -> list[str]:
     folders = _folders(group, config_dir)
     return sorted({path.stem for folder in folders for path in folder.glob("*.yaml")})
+
+
+_our_names = cache(names)
 
 
 def is_import_path(name: str) -> bool:
@@ -140,7 +152,7 @@ def _read(path: Path, _changed: int) -> dict[str, Any]:
         content = yaml.load(path.read_bytes(), _Loader)
     except yaml.YAMLError as error:
         raise InputError(f"{path}: {' '.join(str(error).split())}") from None
-    if not isinstance(content, dict):
+    if not isinstance(content := content or {}, dict):
         raise InputError(f"{path}: expected lines of KEY: VALUE")
     return content
 

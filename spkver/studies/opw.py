@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 from spkver.data.augmentation import copy_of
 from spkver.errors import ShortOfDataError
-from spkver.evaluation.plots import png
+from spkver.evaluation.plots import rendered
 from spkver.evaluation.words import Verdicts, WordErrors
 from spkver.files import discard_aside, set_aside, write_bytes, write_text
 from spkver.language.vocabulary import digits
@@ -243,4 +243,4 @@ def _curves(conditions: Mapping[str, list[Heard]]) -> bytes:
         axes.set(title=condition, xlabel="FRR (%)", ylabel="TRR (%)", xlim=(-0.5, 30))
         axes.grid(color="0.92")
         axes.legend(loc="lower right", fontsize=8)
-    return png(figure)
+    return rendered(figure)

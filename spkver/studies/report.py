@@ -1,50 +1,76 @@
 """A sweep as tables and pictures, and the comparison of two runs."""
 
-from collections.abc import Iterator, Sequence
-from math import nan, prod
+from base64 import b64encode
+from collections.abc import Sequence
+from html import escape
 from pathlib import Path
 
 import torch
 
 from spkver.errors import InputError
 from spkver.evaluation.confidence import Difference, compare
-from spkver.evaluation.plots import Panel, Scale, det_picture, heat_picture
+from spkver.evaluation.plots import FORMATS, rendered
 from spkver.files import write_bytes, write_text
-from spkver.studies.markup import as_csv, as_latex, as_markdown, markdown
+from spkver.settings.changes import one_of
+from spkver.studies.labels import METRICS
+from spkver.studies.markup import Rows, as_csv, as_html, as_latex, as_markdown, markdown
+from spkver.studies.pivot import Pivot
 from spkver.studies.results import Result
-from spkver.studies.sweep import MEASURES, Cell, axes_of, natural, read_cells, varying
+from spkver.studies.sweep import MEASURES, Cell, axes_of, read_cells, varying
 
-_CURVES = 10  # in one picture, each with a colour of its own
-_INTERVAL = "({eer_low:.1f} to {eer_high:.1f})"
-_CAPTION = "EER in percent, with its 95% interval from resampling speakers."
-_SHORT, _IGNORED = "†", "‡"
-_MEANINGS = {_SHORT: "fewer Gaussians or classes than asked", _IGNORED: "a setting does not apply"}
+_NOTES, _FAILURES = ["marked cell", "why"], ["run", "cause"]
+_PAGE = """<!doctype html>
+<html lang="en">
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<title>TITLE</title>
+<style>
+body { font: 15px/1.5 system-ui, sans-serif; max-width: 75rem; margin: 2rem auto; padding: 0 1rem }
+table { display: block; overflow-x: auto; border-collapse: collapse; margin: 1rem 0 }
+th, td { padding: .3rem .8rem; text-align: left; white-space: nowrap }
+thead { border-top: 2px solid; border-bottom: 1px solid }
+tbody { border-bottom: 2px solid; font-variant-numeric: tabular-nums }
+img { max-width: 100%; margin: .5rem 1rem .5rem 0; vertical-align: top }
+</style>
+"""
 
 
-def report(folder: str | Path, out: str | Path | None = None, pool: bool = False) -> str:
-    """Write the report of the runs under `folder`, by default to its `report`; return the page."""
+def report(
+    folder: str | Path,
+    out: str | Path | None = None,
+    pool: bool = False,
+    *,
+    metric: str = "eer",
+    x: str | None = None,
+    by: str | None = None,
+) -> str:
+    """Write the report of the runs under `folder`, by default to its `report`; return the page.
+
+    The `metric` is drawn against the setting `x`, with a line for each value of the setting `by`.
+    """
+    one_of("metric", metric, tuple(METRICS))
     cells, out = read_cells(Path(folder), pool), Path(out or Path(folder, "report"))
-    pivot = _Pivot(cells)
-    pictures = dict(pivot.pictures()) if any(cell.measures for cell in cells) else {}
-    for stale in [*out.glob("report-det-*.png"), out / "report-eer.png"]:
-        stale.unlink(missing_ok=True)
-    for name, picture in pictures.items():
-        write_bytes(out / name, picture)
-    write_text(out / "report.csv", as_csv(_tidy(cells)))
+    pivot, measure = Pivot(cells, metric, x, by), METRICS[metric]
+    figures = pivot.figures() if any(cell.measures for cell in cells) else ()
+    pictures = {stem: {k: rendered(figure, k) for k in FORMATS} for stem, figure in figures}
+    for pattern in ("det-*", "line-*", *METRICS):
+        for stale in (path for kind in FORMATS for path in out.glob(f"report-{pattern}.{kind}")):
+            stale.unlink()
+    for stem, files in pictures.items():
+        for kind, content in files.items():
+            write_bytes(out / f"{stem}.{kind}", content)
 
-    tables, latex = ["# Results", _CAPTION], [f"% {_CAPTION}\n"]
-    for title, grid in pivot.pages.items():
-        table = pivot.table(grid)
-        tables += [f"## {markdown(title)}"] * bool(title) + [as_markdown(table).rstrip()]
-        notes = pivot.notes(grid)
-        tables += [as_markdown(notes).rstrip()] if notes else []
-        comment = f"% {' '.join(title.split())}\n" * bool(title)
-        latex.append(comment + as_latex(table) + (f"\n{as_latex(notes)}" if notes else ""))
-    if failures := [[cell.result.folders[0].name, cell.error] for cell in cells if cell.error]:
-        tables += ["## Failed", as_markdown([["run", "cause"], *failures]).rstrip()]
-    page = "\n\n".join(tables) + "\n"
-    write_text(out / "report.md", page + "".join(f"\n![{name}]({name})\n" for name in pictures))
-    write_text(out / "report.tex", "\n".join(latex))
+    caption = f"{measure.name}{' in percent' * bool(measure.unit)}"
+    caption += "." if metric == "min_cllr" else ", with its 95% interval from resampling speakers."
+    failures = [[cell.result.folders[0].name, cell.error] for cell in cells if cell.error]
+    page, tidy = _markdown(pivot, caption, failures), _tidy(cells)
+    drawings = {stem: files["svg"] for stem, files in pictures.items()}
+    write_text(out / "report.csv", as_csv(tidy))
+    write_text(out / "report.md", page + "".join(f"\n![{stem}]({stem}.png)\n" for stem in pictures))
+    write_text(out / "report.tex", _latex(pivot, caption))
+    write_text(
+        out / "report.html", _html(Path(folder).resolve().name, pivot, caption, tidy, drawings)
+    )
     return page
 
 
@@ -87,101 +113,35 @@ def _tidy(cells: Sequence[Cell]) -> list[list]:
     return [[*names, "status", *MEASURES, "note", "error", "folder"], *rows]
 
 
-_Grid = dict[tuple[str, str], Cell]  # by row and column
+def _markdown(pivot: Pivot, caption: str, failures: Rows) -> str:
+    blocks = ["# Results", caption]
+    for title, grid in pivot.pages.items():
+        blocks += [f"## {markdown(title)}"] * bool(title) + [as_markdown(pivot.table(grid))]
+        blocks += [as_markdown([_NOTES, *notes])] if (notes := pivot.notes(grid)) else []
+    blocks += ["## Failed", as_markdown([_FAILURES, *failures])] if failures else []
+    return "\n\n".join(map(str.rstrip, blocks)) + "\n"
 
 
-class _Pivot:
-    """The first axis runs across, the second down, and the rest make pages.
-
-    With one axis, or with cells that fill little of their grid, each cell gets a row.
-    """
-
-    def __init__(self, cells: Sequence[Cell]) -> None:
-        axes = axes_of(cells) or ["system"]
-        full = prod(len({cell.at([axis]) for cell in cells}) for axis in axes)
-        listed = len(axes) == 1 or 2 * len(cells) <= full
-        self.across, self.down, rest = ([], axes, []) if listed else (axes[:1], axes[1:2], axes[2:])
-        self.pages: dict[str, _Grid] = {}
-        for cell in sorted(cells, key=lambda cell: [natural(value) for value in cell.at(rest)]):
-            place = ", ".join(cell.at(self.down)), ", ".join(cell.at(self.across)) or "EER"
-            self.pages.setdefault(_named(cell, rest), {})[place] = cell
-        places = [place for grid in self.pages.values() for place in grid]
-        self.rows, self.columns = (
-            Scale(", ".join(axes), sorted({place[side] for place in places}, key=natural))
-            for side, axes in enumerate((self.down, self.across))
+def _latex(pivot: Pivot, caption: str) -> str:
+    tables = (
+        as_latex(
+            pivot.table(grid, True), f"{caption} {title}", [*map(": ".join, pivot.notes(grid))]
         )
-
-    def table(self, grid: _Grid) -> list[list[str]]:
-        head = [
-            f"{self.columns.name}={label}" if self.across else label
-            for label in self.columns.labels
-        ]
-        lines = zip(self.rows.labels, self._lines(grid), strict=True)
-        return [[self.rows.name, *head], *([row, *map(_text, line)] for row, line in lines)]
-
-    def notes(self, grid: _Grid) -> list[list[str]]:
-        """What each marked cell got, as a table; empty if none is marked."""
-        cells = [cell for line in self._lines(grid) for cell in line if cell and cell.notes]
-        axes = self.across + self.down
-        rows = [[f"{_marks(cell)} {_named(cell, axes)}", "; ".join(cell.notes)] for cell in cells]
-        return [["marked cell", "why"], *rows] if rows else []
-
-    def pictures(self) -> Iterator[tuple[str, bytes]]:
-        panels = [
-            Panel(
-                title,
-                [
-                    [c.measures.get("eer", nan) if c else nan for c in line]
-                    for line in self._lines(grid)
-                ],
-                [[_text(c).replace(" (", "\n(") for c in line] for line in self._lines(grid)],
-            )
-            for title, grid in self.pages.items()
-        ]
-        legend = _legend([cell for grid in self.pages.values() for cell in grid.values()])
-        yield "report-eer.png", heat_picture(panels, self.rows, self.columns, "EER (%)", legend)
-        for number, (title, cells) in enumerate(self._overlays(), 1):
-            axes = varying(cells)
-            shown = [axis for axis in self.across + self.down if axis in axes] or self.down
-            curves = {_named(cell, shown, short=True): cell.result.roc for cell in cells}
-            notes = ["; ".join([_INTERVAL.format(**cell.measures), *cell.notes]) for cell in cells]
-            yield f"report-det-{number}.png", det_picture(curves, title, notes)
-
-    def _lines(self, grid: _Grid) -> list[list[Cell | None]]:
-        return [
-            [grid.get((row, column)) for column in self.columns.labels] for row in self.rows.labels
-        ]
-
-    def _overlays(self) -> Iterator[tuple[str, list[Cell]]]:
-        """The finished cells of each page, or of each row where a page has too many."""
-        for title, grid in self.pages.items():
-            groups: dict[str, list[Cell]] = {}
-            for cell in (cell for line in self._lines(grid) for cell in line):
-                if cell and not cell.error:
-                    row = _named(cell, self.down) if self.across and len(grid) > _CURVES else ""
-                    groups.setdefault(", ".join(filter(None, (title, row))), []).append(cell)
-            for name, cells in groups.items():
-                for first in range(0, len(cells), _CURVES):
-                    yield name, cells[first : first + _CURVES]
+        for title, grid in pivot.pages.items()
+    )
+    return "\n".join(["% Needs \\usepackage{booktabs}.\n", *tables])
 
 
-def _named(cell: Cell, axes: Sequence[str], short: bool = False) -> str:
-    names = [axis.rpartition(".")[2] if short else axis for axis in axes]
-    return ", ".join(map("{}={}".format, names, cell.at(axes)))
-
-
-def _text(cell: Cell | None) -> str:
-    if cell is None or cell.error:
-        return "failed" if cell else "not run"
-    return f"{cell.measures['eer']:.2f} {_INTERVAL.format(**cell.measures)} {_marks(cell)}".strip()
-
-
-def _marks(cell: Cell) -> str:
-    if cell.error:
-        return ""
-    return _SHORT * bool(cell.result.shortages) + _IGNORED * bool(cell.result.ignored)
-
-
-def _legend(cells: Sequence[Cell]) -> str:
-    used = "".join(map(_marks, cells))
-    return "\n".join(f"{mark} {meaning}" for mark, meaning in _MEANINGS.items() if mark in used)
+def _html(name: str, pivot: Pivot, caption: str, tidy: Rows, drawings: dict[str, bytes]) -> str:
+    """One file, which asks for nothing else."""
+    blocks = [f"<h1>{escape(name)}</h1>", f"<p>{escape(caption)}</p>"]
+    for title, grid in pivot.pages.items():
+        blocks += [f"<h2>{escape(title)}</h2>"] * bool(title) + [as_html(pivot.table(grid, True))]
+        blocks += [as_html([_NOTES, *notes])] if (notes := pivot.notes(grid)) else []
+    blocks += ["<h2>Figures</h2>"] * bool(drawings)
+    for stem, svg in drawings.items():
+        blocks.append(
+            f'<img alt="{stem}" src="data:image/svg+xml;base64,{b64encode(svg).decode()}">'
+        )
+    blocks += ["<h2>Every run</h2>", as_html(tidy)]
+    return _PAGE.replace("TITLE", escape(name)) + "\n".join(blocks) + "\n"

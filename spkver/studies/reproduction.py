@@ -10,21 +10,22 @@ from torch import Tensor
 from tqdm.auto import tqdm
 
 from spkver.errors import ShortOfDataError, UnreadError
-from spkver.evaluation.confidence import Key, interval
+from spkver.evaluation.confidence import Key, compare, interval
 from spkver.evaluation.metrics import Roc
-from spkver.evaluation.plots import det_picture
+from spkver.evaluation.plots import det_figure, rendered
 from spkver.files import discard_aside, set_aside, write_bytes, write_text
 from spkver.pipeline.effects import ignored_settings
 from spkver.pipeline.evaluation import evaluate
 from spkver.pipeline.task import Task
 from spkver.scoring.fusion import sum_fusion
 from spkver.scoring.trials import REJECTED, reject_nan
-from spkver.settings import Settings
-from spkver.settings.changes import flattened
+from spkver.settings import METHOD, Settings
+from spkver.settings.changes import differences, flattened
 from spkver.settings.presets import preset
 from spkver.studies.markup import as_csv, as_markdown, markdown
 from spkver.studies.results import Result
-from spkver.studies.thesis import TABLES, Entry, Table
+from spkver.studies.thesis import FINDINGS, TABLES, Entry, Finding, Table
+from spkver.systems.methods import Design
 
 _COHORT = 20
 _EVERYTHING = tuple(vars(Settings()))
@@ -208,15 +209,15 @@ def _page(
     name: str, table: Table, cells: list[tuple[Entry, Outcome]], folds: list[Settings]
 ) -> str:
     notes = list(dict.fromkeys(outcome.note for _, outcome in cells if outcome.note))
-    rows: dict[str, dict[str, str]] = {}
+    head, body = ["", "", "Ours", "95% interval", "Thesis", "Note"], []
     for cell, (value, bounds, note, *_) in cells:
-        text = "n/a" if value is None else f"{value:.2f}"
-        text += " ({:.1f} to {:.1f})".format(*bounds) if bounds else ""
-        text += f" note {notes.index(note) + 1}" if note else ""
-        text += f" / {cell.published}" if cell.published else ""
-        rows.setdefault(cell.row, {})[cell.column] = text
-    head = ["", *dict.fromkeys(cell.column for cell in table.cells)]
-    body = [[row, *columns.values()] for row, columns in rows.items()]
+        ours = "n/a" if value is None else f"{value:.2f}"
+        spread = "{:.1f} to {:.1f}".format(*bounds) if bounds else ""
+        number = notes.index(note) + 1 if note else ""
+        body.append([cell.row, cell.column, ours, spread, cell.published or "", number])
+    columns = list(dict.fromkeys(cell.column for cell in table.cells))
+    for row, *figures in table.others:
+        body += [[row, c, "", "", f, ""] for c, f in zip(columns, figures, strict=True) if f]
 
     protocols = " and ".join(
         fold.protocol.name or Path(fold.protocol.dir or "").name for fold in folds
@@ -226,12 +227,40 @@ def _page(
     paragraphs = [
         f"# {re.sub('(?<=[a-z])(?=[0-9])', ' ', name).capitalize()}. {table.title}",
         markdown(f"Measured on {Path(folds[0].corpus.root or '').name} ({protocols}){cohort}."),
-        f"Each cell: ours in percent (95% interval) / the thesis's on {source}.",
+        f"The system: {_system(table, folds[0])}.",
+        f"Figures are in percent. The thesis's are on {source}.",
         table.notes,
-        as_markdown([head, *body, *table.others]).rstrip(),
+        as_markdown([head, *body]).rstrip(),
         *(f"Note {number}: {markdown(note)}." for number, note in enumerate(notes, 1)),
+        _findings(FINDINGS.get(name, []), {(c.row, c.column): outcome for c, outcome in cells}),
     ]
     return "\n\n".join(filter(None, paragraphs)) + "\n"
+
+
+def _system(table: Table, base: Settings) -> str:
+    """As overrides: what all cells share, and then what they vary."""
+    axes, thesis = _axes(table), Settings().updated(preset("experiment", "thesis"))
+    first = Design.of(base.updated(table.cells[0].changes)).settings
+    shared = {"system": first.system} | differences(first, thesis)
+    shown = [n for n in shared if n.partition(".")[0] in (*METHOD, "enrollment") and n not in axes]
+    overrides = " ".join(["experiment=thesis", *(f"{name}={shared[name]}" for name in shown)])
+    varied = dict.fromkeys("frontend" if a.startswith("frontend") else a for a in axes)
+    return f"`{overrides}`" + f", varying {', '.join(f'`{name}`' for name in varied)}" * bool(axes)
+
+
+def _findings(findings: Sequence[Finding], outcomes: dict[tuple[str, str], Outcome]) -> str:
+    """Each by a paired test, in which both systems meet the same resampled speakers."""
+    rows = [["The thesis found that", "Difference in EER here", "p", "Verdict"]]
+    for claim, *entries in findings:
+        better, worse = (outcomes[entry] for entry in entries)
+        if better.scores is None or worse.scores is None or better.key is None:
+            rows.append([claim, "n/a", "", "too little speech to try"])
+            continue
+        gap = compare(better.scores, worse.scores, better.key)
+        verdict = "not shown" if gap.p_value >= 0.05 else "held" if gap.points < 0 else "reversed"
+        spread = "{:+.2f} ({:+.1f} to {:+.1f})".format(*gap)
+        rows.append([claim, spread, f"{gap.p_value:.3f}", verdict])
+    return as_markdown(rows).rstrip() if findings else ""
 
 
 def _pictures(name: str, table: Table, cells: list[tuple[Entry, Outcome]]) -> dict[str, bytes]:
@@ -249,7 +278,7 @@ def _pictures(name: str, table: Table, cells: list[tuple[Entry, Outcome]]) -> di
         heading = f"{title}, {row}" if row else title
         if any(label.endswith("*") for label in curves):
             heading += "\n* fewer Gaussians or classes than asked"
-        pictures[f"{_slug(f'{name} {row}')}.png"] = det_picture(curves, heading)
+        pictures[f"{_slug(f'{name} {row}')}.png"] = rendered(det_figure(curves, heading))
     return pictures
 
 

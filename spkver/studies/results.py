@@ -27,6 +27,8 @@ def read_record(path: Path, *needed: str) -> dict[str, Any]:
         record = json.loads(read_text(path))
         if isinstance(record, dict) and record.keys() >= set(needed):
             return record
+        if isinstance(record, dict) and "unlabelled" in record.get("trials", ()):
+            raise InputError(f"{path}: its trials have no labels; see spkver metrics")
     raise InputError(f"{path}: damaged, or not written by spkver")
 
 

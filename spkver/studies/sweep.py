@@ -7,12 +7,13 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from functools import cached_property
+from math import nan
 from pathlib import Path
 from typing import Any
 
 from spkver.errors import InputError
-from spkver.evaluation.confidence import interval
-from spkver.evaluation.metrics import summary
+from spkver.evaluation.confidence import cllr_interval, interval
+from spkver.evaluation.metrics import Roc, summary
 from spkver.files import FAILURE
 from spkver.settings import Settings
 from spkver.settings.presets import PART_GROUPS
@@ -20,7 +21,7 @@ from spkver.studies.results import RESULTS, Result, read_record
 from spkver.systems.methods import Design
 
 MEASURES = ("eer", "eer_low", "eer_high", "fr_at_1_fa", "min_dcf", "cllr", "min_cllr")
-_INCIDENTAL = ("out", "cache.dir", "cache.max_gb", "config_dir")
+_INCIDENTAL = ("out", "cache.dir", "cache.max_gb", "config_dir", "logger")
 _FOLDS = ("protocol", "protocol.dir", "protocol.name")
 
 
@@ -41,6 +42,18 @@ class Cell:
         ignored = [f"{name} does not apply" for name in self.result.ignored]
         return [*(f"got {shortage}" for shortage in self.result.shortages), *ignored]
 
+    def interval(self, measure: str) -> tuple[float, float]:
+        """The 95% interval of one of its `measures`; NaN for one that has none."""
+        if measure == "eer":
+            return self.measures["eer_low"], self.measures["eer_high"]
+        if measure not in self._intervals:
+            self._intervals[measure] = _interval(self.result, measure)
+        return self._intervals[measure]
+
+    @cached_property
+    def _intervals(self) -> dict[str, tuple[float, float]]:
+        return {}
+
     @cached_property
     def measures(self) -> dict[str, float]:
         if self.error:
@@ -55,6 +68,19 @@ class Cell:
         low, high = figures["eer_interval"]
         figures = figures | {"eer_low": low, "eer_high": high}
         return {name: float(figures[name]) for name in MEASURES}
+
+
+def _interval(result: Result, measure: str) -> tuple[float, float]:
+    if measure == "cllr":
+        return cllr_interval(result.scores, result.key)
+    if measure == "min_dcf":
+        low, high = interval(result.scores, result.key, Roc.min_dcf)
+        return low / 100, high / 100
+    return (
+        interval(result.scores, result.key, Roc.misses_at)
+        if measure == "fr_at_1_fa"
+        else (nan, nan)
+    )
 
 
 def read_cells(folder: Path, pool: bool = False) -> list[Cell]:

@@ -14,6 +14,14 @@ class Entry(NamedTuple):
     leak: str = ""  # how evaluation data reaches the system, where the thesis let it
 
 
+class Finding(NamedTuple):
+    """That one entry's EER is lower than another's. Each is named by its row and column."""
+
+    claim: str
+    better: tuple[str, str]
+    worse: tuple[str, str]
+
+
 class Table(NamedTuple):
     title: str
     cells: list[Entry]
@@ -33,6 +41,14 @@ def _mllr(gaussians: int = 40, classes: int = 2, utterances: int = 6) -> dict[st
         "adaptation.classes": classes,
         "enrollment.utterances": utterances,
     }
+
+
+def _rows(claim: str, better: str, worse: str, column: str = "EER") -> Finding:
+    return Finding(claim, (better, column), (worse, column))
+
+
+def _columns(claim: str, row: str, better: str, worse: str) -> Finding:
+    return Finding(claim, (row, better), (row, worse))
 
 
 def _count(number: int, thing: str, plural: str = "s") -> str:
@@ -188,3 +204,29 @@ TABLES = {
         "The published figures are BioSec's, in Spanish, with the close microphone.",
     ),
 }
+
+FINDINGS = {
+    "table1": [
+        _columns("1 Gaussian beats 5", "1 pass", "1 Gaussian", "5 Gaussians"),
+        _rows("1 pass beats 4", "1 pass", "4 passes", "1 Gaussian"),
+    ],
+    "figure17": [_rows("all parameters beat the means alone", "all parameters", "means only")],
+    "table2": [
+        _columns("40 Gaussians beat 5", "2 classes", "40 Gaussians", "5 Gaussians"),
+        _rows("2 classes beat 1", "2 classes", "1 class", "40 Gaussians"),
+    ],
+    "table3": [_columns("4 Gaussians beat 1", "24 utterances", "4 Gaussians", "1 Gaussian")],
+    "table4": [
+        _columns(f"MLLR beats Baum-Welch from {rows}", rows, "MLLR", "Baum-Welch")
+        for rows in ("6 utterances", "24 utterances", "96 utterances")
+    ],
+    "table5": [_rows("no normalisation beats T-norm by utterance", "control", "T-norm")],
+    "figure23": [_rows("4 cohort models for a speaker beat 1", "4 models", "1 model")],
+    "table6": [_rows("T-norm by phone beats its control", "T-norm", "control")],
+    "table7": [_rows("T-norm by state beats its control", "T-norm", "control")],
+    "table8": [
+        _rows(f"fusion beats the {name}", "fusion", name, "clean") for name in ("HMM", "GMM")
+    ],
+    "table10": [_rows("MLLR beats Baum-Welch", "MLLR", "Baum-Welch")],
+}
+"""What the thesis found in each table."""

@@ -72,7 +72,7 @@ class Design(NamedTuple):
             checker = replace(checker, **{group: getattr(settings, group) for group in groups})
         else:
             checker = checker.updated({"frontend.sample_rate": settings.frontend.sample_rate})
-        if checker.frontend.two_streams:
+        if checker.frontend.two_streams or checker.frontend.train:
             checker = replace(checker, frontend=checker.frontend.plain)
         if checker.frontend.cepstra is None and checker.frontend == checker.frontend.plain:
             checker = checker.updated(

@@ -10,16 +10,17 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from lightning.pytorch import Callback, LightningModule, Trainer
-from lightning.pytorch.loggers import CSVLogger, TensorBoardLogger
+from lightning.pytorch import Callback, LightningDataModule, LightningModule, Trainer
+from lightning.pytorch.loggers import CSVLogger, Logger, TensorBoardLogger
 from lightning.pytorch.plugins.environments import LightningEnvironment
 from lightning.pytorch.strategies import DDPStrategy, SingleDeviceStrategy
-from lightning.pytorch.utilities.exceptions import SIGTERMException
+from lightning.pytorch.utilities.exceptions import MisconfigurationException, SIGTERMException
 from torch.multiprocessing.spawn import ProcessExitedException, ProcessRaisedException
 from tqdm.auto import tqdm
 
 from spkver.errors import InputError
 from spkver.journal import log_folder
+from spkver.settings.changes import within
 
 _LOGGERS = {"csv": CSVLogger, "tensorboard": TensorBoardLogger}
 _TALKERS = ("lightning.pytorch", "lightning.fabric", "torch.multiprocessing.spawn")
@@ -30,27 +31,45 @@ def fit(
     epochs: int,
     device: torch.device,
     devices: int = 1,
-    logger: str | None = None,
+    logger: Logger | str | None = None,
+    data: LightningDataModule | None = None,
+    resume: Path | None = None,
+    **options: Any,
 ) -> None:
-    """With several `devices` the work is done in other processes, whose `state_dict` comes back."""
-    first, count, logs = device.index or 0, devices, log_folder()
-    if device.type == "cuda" and first + count > torch.cuda.device_count():
-        raise InputError(f"training.devices={count}: torch sees {torch.cuda.device_count()} GPUs")
-    one_device = SingleDeviceStrategy(device)
+    """With several `devices` the work is done in other processes, whose `state_dict` comes back.
+
+    A module with `data` learns by gradients, which the devices average.
+    `options` are the Trainer's.
+    """
+    first, logs = device.index or 0, log_folder()
+    within("the number of devices", devices if isinstance(devices, int) else 0, 1, 64)
+    if device.type == "cuda" and first + devices > torch.cuda.device_count():
+        raise InputError(f"devices={devices}: torch sees {torch.cuda.device_count()} GPUs")
+    if isinstance(logger, str):
+        logger = _logger(logger, logs) if logs else None
+    ranks = _QuietRanks if data else _SummingRanks
+    ours: dict[str, Any] = {
+        "accelerator": device.type,
+        "devices": devices if device.type == "cpu" else list(range(first, first + devices)),
+        "strategy": SingleDeviceStrategy(device)
+        if devices == 1
+        else ranks(start_method="spawn", find_unused_parameters=True),
+        "plugins": [LightningEnvironment()],  # a job of a sweep is not a rank of its cluster
+        "max_epochs": epochs,
+        "callbacks": [_Progress(), *options.pop("callbacks", ())],
+        "logger": logger or False,
+        "use_distributed_sampler": bool(data),
+        "enable_checkpointing": bool(data),
+        "enable_model_summary": False,
+        "enable_progress_bar": False,
+        "num_sanity_val_steps": 0,
+    }
     with _quiet(), _errors_of_ranks():
-        Trainer(
-            accelerator=device.type,
-            devices=count if device.type == "cpu" else list(range(first, first + count)),
-            strategy=_SummingRanks(start_method="spawn") if count > 1 else one_device,
-            plugins=[LightningEnvironment()],  # a job of a sweep is not a rank of its cluster
-            max_epochs=epochs,
-            callbacks=[_Progress()],
-            logger=_logger(logger, logs) if logs and logger else False,
-            use_distributed_sampler=False,
-            enable_checkpointing=False,
-            enable_model_summary=False,
-            enable_progress_bar=False,
-        ).fit(module)
+        try:
+            trainer = Trainer(**ours | options)
+        except (TypeError, ValueError, MisconfigurationException) as error:
+            raise InputError(f"trainer: {' '.join(str(error).split())}") from None
+        trainer.fit(module, datamodule=data, ckpt_path=resume)
 
 
 def _logger(name: str, folder: Path) -> Any:
@@ -60,12 +79,7 @@ def _logger(name: str, folder: Path) -> Any:
         raise InputError(f"training.logger={name} needs: pip install {name}") from None
 
 
-class _SummingRanks(DDPStrategy):
-    """DDP with no gradients to average: the module sums its own statistics."""
-
-    def configure_ddp(self) -> None:
-        pass
-
+class _QuietRanks(DDPStrategy):
     def __setstate__(self, state: dict) -> None:
         """The first of our code to run in a rank's new process, which it quietens."""
         for name in _TALKERS:
@@ -74,10 +88,23 @@ class _SummingRanks(DDPStrategy):
         super().__setstate__(state)
 
 
+class _SummingRanks(_QuietRanks):
+    """DDP with no gradients to average: the module sums its own statistics."""
+
+    def configure_ddp(self) -> None:
+        pass
+
+
 class _Progress(Callback):
     def on_train_start(self, trainer: Trainer, module: Any) -> None:
         hidden = None if trainer.is_global_zero else True
-        self.bar = tqdm(desc="training", total=trainer.max_epochs, disable=hidden, leave=False)
+        self.bar = tqdm(
+            desc="training",
+            total=trainer.max_epochs,
+            initial=trainer.current_epoch,
+            disable=hidden,
+            leave=False,
+        )
 
     def on_train_epoch_end(self, trainer: Trainer, module: Any) -> None:
         self.bar.set_postfix_str(module.progress, refresh=False)

@@ -20,6 +20,8 @@ from spkver.pipeline.evaluation import evaluate
 from spkver.settings.presets import CONF
 
 PRESETS = sorted(f"{p.parent.relative_to(CONF)}={p.stem}" for p in CONF.glob("*/**/*.yaml"))
+DEFAULTS = {"system=hmm_mllr", "loss=softmax", "optimizer=adamw", "trainer=default"}
+DEFAULTS |= {f"{group}=none" for group in ("scheduler", "callbacks")}
 
 
 def settings_of(*arguments):
@@ -38,8 +40,9 @@ def numbers(folder):
 
 @pytest.mark.parametrize("preset", PRESETS)
 def test_every_preset_builds(preset):
-    (settings,) = settings_of(preset)
-    assert preset.startswith("hydra/") or [settings] != settings_of()
+    cells = settings_of(preset)
+    assert len(set(map(repr, cells))) == len(cells)
+    assert (cells == settings_of()) == (preset.startswith("hydra/") or preset in DEFAULTS)
 
 
 @pytest.mark.parametrize("verb", [verb for verb in VERBS if find_spec(f"spkver.cli.{verb}")])
@@ -57,9 +60,9 @@ def test_help(spkver, capsys, verb):
         ("model.gausians=4", "gausians"),
         ("model.gaussians=many", "whole number"),
         ("model.gaussians=2,4", "2,4"),
-        ("frontend=none", "frontend/none"),
+        ("frontend=none", "frontend=none: choose from"),
         ("-m model.gausians=2,4", "gausians"),
-        ("-m frontend=htk,none", "frontend/none"),
+        ("-m frontend=htk,none", "frontend=none"),
         ("-m seed=1,2 hydra/launcher=cloud", "cloud"),
         ("-m seed=1,2 hydra/launcher=local hydra.launcher.jobs=0", "at least 1"),
         ("-m seed=1,2 hydra/launcher=local hydra.launcher.jobs=all", "whole number"),

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import soundfile
 
-from spkver.data.audio import read_audio, sample_rate
+from spkver.data.audio import lowest_rate, read_audio
 from spkver.data.source import Source
 from spkver.errors import InputError
 
@@ -33,7 +33,7 @@ def write(path, kind, subtype):
 def test_the_content_decides_and_truncation_is_named(tmp_path, kind, subtype):
     write(path := tmp_path / "mi canción.RAW", kind, subtype)
     _, samples, rate = read_audio(path)
-    assert rate == sample_rate(str(path)) == RATE
+    assert rate == lowest_rate([Source(str(path))]) == RATE
     assert np.std(samples[: len(TONE)] - TONE) < 0.03
 
     path.write_bytes(path.read_bytes()[: path.stat().st_size * 4 // 5])
@@ -79,7 +79,7 @@ def test_sphere_named_wav_is_decoded_exactly(shared, tmp_path, sphere, plain):
     (path := tmp_path / "62_31_53.wav").write_bytes(content)
     expected = read_audio(shared / f"formats/sphere/123_{plain}.wav")
     np.testing.assert_array_equal(read_audio(path).samples, expected.samples)
-    assert sample_rate(str(path)) == expected.rate
+    assert lowest_rate([Source(str(path))]) == expected.rate
 
     path.write_bytes(content[:-900])
     with pytest.raises(InputError, match="truncated"):

@@ -49,30 +49,32 @@ def test_every_problem_is_listed_at_once(spkver, root):
     soundfile.write(audio[5], np.ones(99) / 2, 16000)
     soundfile.write(audio[6], np.zeros(99), 8000)
     append(root / "wav.scp", "a0 again.wav\nd0 d.wav\ne0 cat e.wav |\n")
-    (root / "text").write_text((root / "text").read_text().replace("c3 26", "c3 one tree\nf0 1"))
+    (root / "text").write_text((root / "text").read_text().replace("c3 26", "c3 one три\nf0 1"))
     append(root / "fold/background", "a3\nnothing\n")
     append(root / "fold/trials", "b b0 target\nb a1 target\na a1 target\nz a1 target\n")
-    append(root / "fold/trials", "b b1 target won\n")
+    append(root / "fold/trials", "b b1 target один\n")
     expected = [
         "wav.scp:13: a0 is already on line 1",
         "wav.scp:15: expected a recording and its file; commands are never run",
         "wav.scp:14: d0 has no text",
+        "wav.scp:14: d0 has no speaker",
         "text:13: f0 has no audio",
         "wav.scp:1: audio/00000.wav: No such file",
+        "wav.scp:14: d.wav: No such file",
         "wav.scp:2: audio/00001.wav: truncated",
         "wav.scp:3: audio/00002.wav: damaged, truncated or not audio",
         "wav.scp:5: b0 is the same recording as a3",
         "wav.scp:7: b2 is silent",
         "wav.scp:6: b1 has 16000 Hz audio, but most have 8000 Hz",
-        "text:12: not in the lexicon: 'tree' (word 2 of c3)",
+        "text:12: not in the lexicon: 'три' (word 2 of c3)",
         "fold/trials:5: this trial is repeated from line 1",
         "fold/trials:6: the model z is not enrolled",
-        "fold/background:4: the corpus lacks the audio or the text of nothing",
+        "fold/background:4: the corpus lacks the audio of nothing",
         "fold/trials:3: models are tested on their own enrolment utterances: b0",
         "fold/background:3: the background list holds evaluation utterances: a3",
         "fold/background:3: the background list holds evaluation speakers: a",
         "fold/trials:4: wrong label; a speaks, and b is a model of b",
-        "fold/trials:7: not in the lexicon: 'won'",
+        "fold/trials:7: not in the lexicon: 'один'",
     ]
     found = problems(spkver, root)
     assert [line[: len(start)] for line, start in zip(found, expected, strict=True)] == expected

@@ -47,7 +47,8 @@ def test_unpacks_files_but_no_links_and_never_overwrites(spkver, serve, tmp_path
     status, out, _ = spkver(*command)
     assert status == 0
     assert "CC BY-SA" in out
-    assert [path.name for path in (tmp_path / "to").rglob("*")] == ["recordings", "1_a_0.wav"]
+    names = {path.name for path in (tmp_path / "to").rglob("*")}
+    assert {"1_a_0.wav", "wav.scp"} <= names and "link" not in names
     assert "is not empty" in spkver(*command)[2]
 
 

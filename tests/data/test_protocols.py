@@ -101,7 +101,7 @@ def test_leaks_are_refused(small):
     [
         ("s00 s00-07", "expected a model, an utterance"),
         ("nobody s00-07 target", "not enrolled"),
-        ("s00 nothing target", "lacks the audio or the text of nothing"),
+        ("s00 nothing target", "lacks the audio of nothing"),
         ("s00 s00-07 nontarget", "the other label"),
     ],
 )

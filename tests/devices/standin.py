@@ -20,6 +20,7 @@ from spkver import devices, kernels
 from spkver.kernels import cpu
 
 _setup_privateuseone_for_python_backend("standin")
+torch.standin.get_amp_supported_dtype = lambda: [torch.bfloat16]
 DEVICE, CPU, aten = torch.device("standin", 0), torch.device("cpu"), torch.ops.aten
 _INDEXING = ("index", "index_put", "index_put_", "_index_put_impl_")  # by CPU indices, as CUDA may
 

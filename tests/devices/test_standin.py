@@ -11,7 +11,17 @@ from spkver.data.kaldi import read_data_directory
 from tests import trees
 
 ON_STANDIN = ("-m", "tests.devices.standin")
-WITHOUT_A_DEVICE = {"speakers", "report", "cache", "check", "download"}
+WITHOUT_A_DEVICE = {
+    "speakers",
+    "report",
+    "cache",
+    "check",
+    "download",
+    "prepare",
+    "metrics",
+    "fuse",
+    "rerun",
+}
 QUICK = "training.iterations=1 training.flat_start_iterations=4"
 MISUSE = """
 from tests.devices.standin import DEVICE, torch

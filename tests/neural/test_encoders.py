@@ -60,18 +60,18 @@ def test_an_xvector_is_the_librarys_own_and_short_speech_has_one(tiny):
     assert frames.tolist() == [1, 1] and found[1].any()
 
 
-def test_a_stored_encoder_is_a_name_and_notices_other_weights(tiny, tmp_path):
+def test_a_stored_encoder_keeps_its_weights(tiny, tmp_path):
     folder = tiny("HubertModel")[1]
     network, speech = Pretrained(folder, 1, 8000), (torch.randn(1, 8000), torch.tensor([8000]))
     serialization.save(path := tmp_path / "stored", network)
-    assert path.stat().st_size < 1000
     assert_close(serialization.load(path)(*speech), network(*speech))
-    assert Fingerprints().of(serialization.load(path)) == Fingerprints().of(network)
+    assert Fingerprints().of(Pretrained(folder, 1, 8000)) == Fingerprints().of(network)
 
     tiny("HubertModel", folder)
     assert Fingerprints().of(Pretrained(folder, 1, 8000)) != Fingerprints().of(network)
-    with pytest.raises(InputError, match="weights have changed"):
-        serialization.load(path)
+    assert_close(serialization.load(path)(*speech), network(*speech))
+    with pytest.raises(InputError, match="weights have changed"):  # as format 1 stores it
+        Pretrained(folder, 1, 8000, checksum=serialization.digest(network.weights))
 
 
 def test_unusable_models_are_named_in_one_line(tiny, tmp_path):

@@ -49,7 +49,7 @@ def test_any_number_of_axes(tmp_path, count):
     assert all(text in page and text in latex for text in texts)
     tables = 2 ** max(0, count - 2)
     assert latex.count(r"\begin{tabular}") == tables
-    assert len(list(tmp_path.glob("report/*.png"))) == 1 + tables
+    assert len(list(tmp_path.glob("report/*.png"))) == 1 + tables * (2 if count else 1)
     rows = tidy(tmp_path)
     assert list(rows[0])[: count + 1] == [*axes, "status"]
     assert [f"{float(row['eer']):.2f}" for row in rows] == [text.split()[0] for text in texts]

@@ -1,0 +1,2 @@
+# None but the checkpoints, which are always kept.
+{}

@@ -1,0 +1,4 @@
+_target_: filter_bank.FilterBank
+filters: 30
+cepstra: 20
+train: true
