@@ -6,13 +6,12 @@ share of the cells.
 """
 
 import numpy as np
-from numba import prange
 from numba.cpython.unsafe.numbers import trailing_zeros
 from torch import Tensor
 
 from spkver.kernels.cpu import lanes
 from spkver.kernels.cpu.lanes import WIDTH
-from spkver.kernels.cpu.runtime import Array, arrays, compiled, share_out, threads
+from spkver.kernels.cpu.runtime import Array, arrays, compiled, inner, share_out, threads
 from spkver.kernels.cpu.tiles import aligned, densities, load_mixture, log_sum, new_workspace
 from spkver.kernels.operands import NEGLIGIBLE, Gaussians, Moments, Runs
 
@@ -30,7 +29,7 @@ def _evaluated(gaussians: Gaussians, features: Tensor, runs: Runs, out: Tensor) 
     """Fill `out` [cells, 1] with each cell's whole mixture, or a wider one with its Gaussians."""
     table, bounds = _schedule(arrays(*runs[:5]), gaussians.means.shape[1], threads())
     operands = arrays(*gaussians), *arrays(features, out), table, bounds
-    share_out(_log_likelihoods_share, _log_likelihoods, *operands)
+    share_out(_log_likelihoods_share, *operands)
     return out
 
 
@@ -51,7 +50,7 @@ def moments(
     spare = Moments.zeros(len(bounds) - 1, gaussians.means[:, :1], squares)
     cells = *arrays(features, emissions, occupancies), known
     operands = arrays(*gaussians), cells, table, bounds, arrays(*total), arrays(*spare)
-    share_out(_moments_share, _moments, *operands)
+    share_out(_moments_share, *operands)
     for share in np.flatnonzero(np.diff(bounds)):
         for whole, part in zip(total, spare, strict=True):
             whole[divmod(table[bounds[share], _KEY], pdfs)] += part[share, 0]
@@ -105,7 +104,7 @@ def _schedule(runs: Array, pdf_count: int, shares: int) -> tuple[Array, Array]:
     return table, bounds
 
 
-@compiled
+@inner
 def _fill(
     table: Array, row: int, done: int, stop: int, weights: Array, frames: Array, cells: Array
 ) -> tuple[int, int, int]:
@@ -148,15 +147,7 @@ def _log_likelihoods_share(
                 out[cells[lane], m] = log_tile[m, lane]
 
 
-@compiled(parallel=True)
-def _log_likelihoods(
-    gaussians: Array, features: Array, out: Array, table: Array, bounds: Array, shares: int
-) -> None:
-    for share in prange(shares):
-        _log_likelihoods_share(gaussians, features, out, table, bounds, np.int64(share), shares)
-
-
-@compiled
+@inner
 def _mixture_moments(
     gaussians: Array,
     speech: Array,
@@ -211,7 +202,7 @@ def _mixture_moments(
     return row
 
 
-@compiled(inline="always")
+@inner(inline="always")
 def _weighted_sums(rows: Array, weights: Array, present: Array, partial: Array) -> float:
     """Sum the rows whose bits are `present`, and their squares; return their total weight."""
     n = 0.0
@@ -248,22 +239,8 @@ def _moments_share(
             into = _of_mixture(total, table[row, _KEY])
 
 
-@compiled
+@inner
 def _of_mixture(total: Array, key: int) -> Array:
     counts, sums, squares = total
     speaker, pdf = divmod(key, counts.shape[1])
     return counts[speaker, pdf], sums[speaker, pdf], squares[speaker, pdf]
-
-
-@compiled(parallel=True)
-def _moments(
-    gaussians: Array,
-    speech: Array,
-    table: Array,
-    bounds: Array,
-    total: Array,
-    spare: Array,
-    shares: int,
-) -> None:
-    for share in prange(shares):
-        _moments_share(gaussians, speech, table, bounds, total, spare, np.int64(share), shares)

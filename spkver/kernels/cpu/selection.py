@@ -2,13 +2,12 @@
 
 import numpy as np
 import torch
-from numba import prange
 from numba.cpython.unsafe.numbers import trailing_zeros
 from torch import Tensor
 
 from spkver.kernels.cpu import lanes
 from spkver.kernels.cpu.lanes import WIDTH
-from spkver.kernels.cpu.runtime import Array, arrays, compiled, share_out
+from spkver.kernels.cpu.runtime import Array, arrays, compiled, inner, share_out
 from spkver.kernels.cpu.tiles import aligned, densities, load_mixture, log_sum, new_workspace
 from spkver.kernels.operands import Gaussians, Runs
 
@@ -16,23 +15,15 @@ from spkver.kernels.operands import Gaussians, Runs
 def shortlist(gaussians: Gaussians, features: Tensor, size: int) -> tuple[Tensor, Tensor]:
     log_best = features.new_empty(len(features), size)
     chosen = torch.empty_like(log_best, dtype=torch.int32)
-    share_out(_shortlist_share, _shortlist, arrays(*gaussians), *arrays(features, log_best, chosen))
+    share_out(_shortlist_share, arrays(*gaussians), *arrays(features, log_best, chosen))
     return log_best, chosen
 
 
 def shortlisted(gaussians: Gaussians, features: Tensor, runs: Runs, chosen: Tensor) -> Tensor:
     emissions = features.new_empty(runs.cells)
     operands = arrays(*gaussians), arrays(*runs[:5]), *arrays(features, chosen, emissions)
-    share_out(_shortlisted_share, _shortlisted, *operands)
+    share_out(_shortlisted_share, *operands)
     return emissions
-
-
-@compiled(parallel=True)
-def _shortlist(
-    gaussians: Array, features: Array, log_best: Array, chosen: Array, shares: int
-) -> None:
-    for share in prange(shares):
-        _shortlist_share(gaussians, features, log_best, chosen, np.int64(share), shares)
 
 
 @compiled
@@ -62,14 +53,6 @@ def _shortlist_share(
                 chosen[first + lane, rank] = index[rank, lane]
 
 
-@compiled(parallel=True)
-def _shortlisted(
-    gaussians: Array, runs: Array, features: Array, chosen: Array, emissions: Array, shares: int
-) -> None:
-    for share in prange(shares):
-        _shortlisted_share(gaussians, runs, features, chosen, emissions, np.int64(share), shares)
-
-
 @compiled
 def _shortlisted_share(
     gaussians: Array,
@@ -85,7 +68,7 @@ def _shortlisted_share(
         _shortlisted_run(gaussians, runs, run, features, chosen, emissions)
 
 
-@compiled(fastmath={"reassoc", "contract"})
+@inner(fastmath={"reassoc", "contract"})
 def _distance(x: Array, t: int, means: Array, scales: Array, m: int) -> Array:
     total = np.float32(0)
     for d in range(x.shape[1]):
@@ -93,7 +76,7 @@ def _distance(x: Array, t: int, means: Array, scales: Array, m: int) -> Array:
     return total
 
 
-@compiled
+@inner
 def _shortlisted_run(
     gaussians: Array, runs: Array, run: int, features: Array, chosen: Array, emissions: Array
 ) -> None:

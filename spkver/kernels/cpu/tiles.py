@@ -7,10 +7,10 @@ import numpy as np
 
 from spkver.kernels.cpu import lanes
 from spkver.kernels.cpu.lanes import WIDTH
-from spkver.kernels.cpu.runtime import Array, compiled
+from spkver.kernels.cpu.runtime import Array, inner
 
 
-@compiled
+@inner
 def aligned(rows: int, columns: int) -> Array:
     """Zeros whose rows start on cache lines."""
     spare = np.zeros(rows * columns + 16, np.float32)
@@ -18,7 +18,7 @@ def aligned(rows: int, columns: int) -> Array:
     return spare[skip : skip + rows * columns].reshape(rows, columns)
 
 
-@compiled
+@inner
 def new_workspace(gaussians: Array) -> Array:
     """One mixture's slopes, intercepts and peaks; a tile of frames; each Gaussian's density."""
     mixtures, dim = gaussians[0].shape[2:]
@@ -32,7 +32,7 @@ def new_workspace(gaussians: Array) -> Array:
     )
 
 
-@compiled
+@inner
 def load_mixture(gaussians: Array, key: int, workspace: Array) -> int:
     """Write each density as `peak - sum((slope * x + intercept) ** 2)`; return how many."""
     slopes, intercepts, peaks, _, _ = workspace
@@ -51,7 +51,7 @@ def load_mixture(gaussians: Array, key: int, workspace: Array) -> int:
     return used
 
 
-@compiled
+@inner
 def densities(features: Array, frames: Array, count: int, used: int, workspace: Array) -> None:
     """Evaluate the loaded Gaussians, two at a time, on `count` of the `frames`."""
     slopes, intercepts, peaks, tile, log_densities = workspace
@@ -70,7 +70,7 @@ def densities(features: Array, frames: Array, count: int, used: int, workspace: 
         lanes.store(log_densities, m + 1, 0, second)
 
 
-@compiled
+@inner
 def log_sum(table: Array, rows: int, out: Array) -> None:
     """Write the log of the summed exponentials of so many rows to the first row of `out`."""
     top, total = lanes.spread(-np.inf), lanes.spread(0)

@@ -1,10 +1,9 @@
 """The trellis, one row to a thread, visiting only the states that the band holds at each frame."""
 
 import numpy as np
-from numba import prange
 from torch import Tensor
 
-from spkver.kernels.cpu.runtime import Array, arrays, compiled, share_out
+from spkver.kernels.cpu.runtime import Array, arrays, compiled, inner, share_out
 from spkver.kernels.operands import NEGLIGIBLE, TIE, Alignment, Posteriors, Trellis
 
 _NEVER = -np.inf
@@ -30,7 +29,6 @@ def _search(trellis: Trellis, best: bool, counts: Array, alignment: Array, beam:
     log_total = trellis.impossible()
     share_out(
         _rows_share,
-        _rows,
         arrays(*trellis.graphs[1:]),
         arrays(trellis.log_stay, trellis.log_leave, *trellis.band, trellis.offsets),
         arrays(trellis.graph, trellis.lengths, trellis.emissions, log_total),
@@ -41,23 +39,6 @@ def _search(trellis: Trellis, best: bool, counts: Array, alignment: Array, beam:
         max(1, _MOST_CELLS // trellis.offsets.shape[1]),
     )
     return log_total
-
-
-@compiled(parallel=True)
-def _rows(
-    graphs: Array,
-    by_state: Array,
-    by_row: Array,
-    best: bool,
-    counts: Array,
-    alignment: Array,
-    beams: Array,
-    block: int,
-    shares: int,
-) -> None:
-    for i in prange(shares):
-        share = np.int64(i)
-        _rows_share(graphs, by_state, by_row, best, counts, alignment, beams, block, share, shares)
 
 
 @compiled
@@ -78,7 +59,7 @@ def _rows_share(
         log_total[b] = _row(graphs, by_state, by_row, b, best, counts, alignment, beams, block)
 
 
-@compiled
+@inner
 def _row(
     graphs: Array,
     by_state: Array,
@@ -125,7 +106,7 @@ def _row(
     return log_total
 
 
-@compiled
+@inner
 def _windows(start: Array, stop: Array, length: int) -> Array:
     """For each frame, a range of states that holds the band. Both ends only rise with time."""
     windows = np.zeros((length, 2), np.uint32)
@@ -140,7 +121,7 @@ def _windows(start: Array, stop: Array, length: int) -> Array:
     return windows
 
 
-@compiled
+@inner
 def _arcs(
     ends: Array, log_weights: Array, log_stay: Array, log_leave: Array, incoming: bool
 ) -> Array:
@@ -158,7 +139,7 @@ def _arcs(
     return far, scores, degrees
 
 
-@compiled(forceinline=True)
+@inner(forceinline=True)
 def _add(a: float, b: float, best: bool) -> float:
     """The semiring's sum."""
     top, gap = max(a, b), -abs(a - b)
@@ -167,7 +148,7 @@ def _add(a: float, b: float, best: bool) -> float:
     return top + np.log(np.float32(1) + np.exp(np.float32(gap)))
 
 
-@compiled(forceinline=True)
+@inner(forceinline=True)
 def _step(arcs: Array, neighbours: Array, s: int, best: bool) -> float:
     """The semiring's sum over a state's arcs, of each arc's score and its far end's."""
     far, scores, degrees = arcs
@@ -177,7 +158,7 @@ def _step(arcs: Array, neighbours: Array, s: int, best: bool) -> float:
     return total
 
 
-@compiled
+@inner
 def _forward(search: Array, log_before: Array, begin: int, end: int) -> Array:
     """Fill `log_past` (or reuse its only row) for some frames; return the last one's scores."""
     arcs, log_initial, (start, stop, offsets, emissions), windows, best, beam, log_past = search
@@ -204,7 +185,7 @@ def _forward(search: Array, log_before: Array, begin: int, end: int) -> Array:
     return behind
 
 
-@compiled
+@inner
 def _backward(
     search: Array,
     ahead: Array,
@@ -250,7 +231,7 @@ def _backward(
         stale = low, high
 
 
-@compiled
+@inner
 def _reach(incoming: Array) -> Array:
     """For each state, a range that holds every state with an arc to it."""
     far, _, degrees = incoming
@@ -263,7 +244,7 @@ def _reach(incoming: Array) -> Array:
     return reach
 
 
-@compiled
+@inner
 def _backtrace(
     arcs: Array,
     cells: Array,
