@@ -1,4 +1,4 @@
-"""Error rates on both corpora, clean and mismatched, for any number of systems.
+"""Error rates across days, and on two corpora clean and mismatched, for any number of systems.
 
 Each argument is a row: overrides with spaces between them, such as "system=hmm_map seed=1".
 """

@@ -1,16 +1,15 @@
-"""`system=best` beside the best of Kaldi's systems in each condition, by a paired test.
+"""`best` and `hybrid` beside the best of Kaldi's systems in each condition, by a paired test.
 
 Kaldi's programs must be on the PATH, unless its scores are already in OUT/kaldi.
 """
 
 import argparse
-from math import prod
 from pathlib import Path
 
 import torch
 
-from benchmarks.accuracy import difference_cell, eer_cell, run
-from benchmarks.harness import conditions, peer_script
+from benchmarks.accuracy import difference_cell, eer_cell, run_changes
+from benchmarks.harness import conditions, network_settings, peer_script
 from spkver.evaluation.metrics import summary
 from spkver.studies.results import Result
 
@@ -18,6 +17,7 @@ FOLDS = ["fold1", "fold2"]
 
 # For each condition, the system and whether it subtracts the mean: picked after the fact.
 KALDIS_BEST = {
+    "telephone": ("hmm_map_tnorm", 1),
     "an4": ("gmm_ubm", 0),
     "an4 mismatched": ("fusion", 1),
     "arabic-digits": ("fusion", 1),
@@ -28,7 +28,8 @@ KALDIS_BEST = {
 def kaldi_scores(
     system: str, cmn: int, where: tuple[Path, Path], folds: list[str], out: Path
 ) -> torch.Tensor:
-    options = f"--rate 16000 --cepstra 20 --cmn {cmn} --systems hmm_map,gmm_ubm".split()
+    band = "--gaussians 4" if where[1].name == "telephone" else "--rate 16000"
+    options = f"{band} --cepstra 20 --cmn {cmn} --systems hmm_map,gmm_ubm".split()
     scores = []
     for fold in folds:
         if not (file := out / fold / f"{system}.scores").exists():
@@ -42,24 +43,20 @@ def main() -> None:
     parser.add_argument("--out", type=Path, default=Path("runs/accuracy"))
     out = parser.parse_args().out
     out.mkdir(parents=True, exist_ok=True)
-    ratios = []
-    for name, where in conditions(out).items():
-        ours = run("system=best", name, where, FOLDS, out)
-        theirs = kaldi_scores(*KALDIS_BEST[name], where, FOLDS, out / "kaldi" / name)
-        second = Result(ours.folders[1:])
-        own, other = (summary(scores, ours.key.targets) for scores in (ours.scores, theirs))
-        other_second = summary(theirs[-len(second.scores) :], second.key.targets)
-        ratios.append((own["eer"] / other["eer"], second.figures[0]["eer"] / other_second["eer"]))
-        cells = (
-            eer_cell(ours.scores, ours.key),
-            f"{other['eer']:.2f}",
-            difference_cell(ours.scores, theirs, ours.key),
-            f"{second.figures[0]['eer']:.2f} against {other_second['eer']:.2f}",
-            f"{own['cllr']:.3f} ({own['min_cllr']:.3f})",
-        )
-        print(f"| {name} | {' | '.join(cells)} |", flush=True)
-    pooled, unseen = (prod(own) ** (1 / len(own)) for own in zip(*ratios, strict=True))
-    print(f"geometric mean of our EER over Kaldi's: {pooled:.2f} pooled, {unseen:.2f} on fold2")
+    for system, changes in (("best", {}), ("hybrid", network_settings())):
+        for name, where in conditions(out).items():
+            folders = [out / system / name / fold for fold in FOLDS]
+            ours = run_changes({"system": system, **changes}, where, folders)
+            theirs = kaldi_scores(*KALDIS_BEST[name], where, FOLDS, out / "kaldi" / name)
+            second, figures = Result(ours.folders[1:]), summary(ours.scores, ours.key.targets)
+            cells = (
+                eer_cell(ours.scores, ours.key),
+                eer_cell(second.scores, second.key),
+                f"{figures['cllr']:.3f} ({figures['min_cllr']:.3f})",
+                f"{summary(theirs, ours.key.targets)['eer']:.2f}",
+                difference_cell(ours.scores, theirs, ours.key),
+            )
+            print(f"| {name} | `{system}` | {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -63,10 +63,17 @@ def fastest(work: Callable[[], Any], repeats: int = 3) -> float:
 
 
 def conditions(scratch: Path) -> dict[str, tuple[Path, Path]]:
-    """Both corpora, clean and mismatched: where each one's audio is, and where its folds are."""
-    found = {}
+    """Calls across days, then two corpora clean and mismatched: their audio, and their folds."""
+    found = {"telephone": (CORPORA / "telephone",) * 2}
     for name in ("an4", "arabic-digits"):
         if not (copy := scratch / f"{name}-mismatched").exists():
             peer_script("make_mismatched.py", CORPORA / name, copy)
         found |= {name: (CORPORA / name,) * 2, f"{name} mismatched": (copy, CORPORA / name)}
     return found
+
+
+def network_settings() -> dict[str, Any]:
+    """The small x-vector that `hybrid` is measured with. $XVECTOR names its weights."""
+    weights = os.environ.get("XVECTOR") or str(_FOLDER.parent / "peers/xvector.safetensors")
+    module = "benchmarks.peers.xvector_baseline.XVector"
+    return {"embedding.module": module, "embedding.options": {"weights": weights}}

@@ -1,8 +1,4 @@
-"""`system=best` through reverberation and a codec, which no augmentation here imitates.
-
-It is set beside `fusion`, and beside Kaldi's best system on the same copies, picked after the fact.
-Kaldi's programs must be on the PATH, unless its scores are already in OUT/kaldi.
-"""
+"""`best`, `hybrid` and `fusion` through reverberation and a codec."""
 
 import argparse
 import shutil
@@ -13,14 +9,11 @@ import numpy as np
 import soundfile
 from scipy.signal import fftconvolve
 
-from benchmarks.accuracy import difference_cell, eer_cell, run
-from benchmarks.against_kaldi_accuracy import kaldi_scores
-from benchmarks.harness import CORPORA
+from benchmarks.accuracy import difference_cell, eer_cell, run_changes
+from benchmarks.harness import CORPORA, network_settings
 from spkver.data.kaldi import read_data_directory
-from spkver.evaluation.metrics import summary
 
 FOLDS = ["fold2"]  # which chose nothing
-KALDI_SYSTEMS = ("hmm_map", "hmm_map_tnorm", "gmm_ubm", "gmm_ubm_tnorm", "fusion")
 
 
 def elsewhere(samples: np.ndarray, rate: int, rng: np.random.Generator) -> np.ndarray:
@@ -48,28 +41,28 @@ def copy_elsewhere(corpus: Path, copy: Path) -> None:
     for name, own in read_data_directory(copy).utterances.items():
         samples, rate = soundfile.read(own.source.path)
         rng = np.random.default_rng([*sittings.get(name, name).encode()])
-        soundfile.write(own.source.path, elsewhere(samples, rate, rng), rate)
+        soundfile.write(own.source.path, elsewhere(samples, rate, rng), rate, format="FLAC")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--out", type=Path, default=Path("runs/accuracy"))
     out = parser.parse_args().out
-    for corpus in ("an4", "arabic-digits"):
-        name = f"{corpus}-room"
-        if not (out / name).exists():
-            copy_elsewhere(CORPORA / corpus, out / name)
-        where = out / name, CORPORA / corpus
-        best, fusion = (run(f"system={own}", name, where, FOLDS, out) for own in ("best", "fusion"))
-        every = [
-            kaldi_scores(system, cmn, where, FOLDS, out / "kaldi" / f"{name}-cmn{cmn}")
-            for cmn in (0, 1)
-            for system in KALDI_SYSTEMS
-        ]
-        kaldi = min(every, key=lambda own: summary(own, best.key.targets)["eer"])
-        cells = [eer_cell(best.scores, best.key)]
-        for other in (fusion.scores, kaldi):
-            cells += [eer_cell(other, best.key), difference_cell(best.scores, other, best.key)]
+    for corpus in ("an4", "children"):
+        if not (copy := out / f"{corpus}-room").exists():
+            copy_elsewhere(CORPORA / corpus, copy)
+        fusion, *others = (
+            run_changes(
+                {"system": system, **(network_settings() if system == "hybrid" else {})},
+                (copy, CORPORA / corpus),
+                [out / system / copy.name / fold for fold in FOLDS],
+            )
+            for system in ("fusion", "best", "hybrid")
+        )
+        cells = [eer_cell(fusion.scores, fusion.key)]
+        for other in others:
+            cells += [eer_cell(other.scores, other.key)]
+            cells += [difference_cell(other.scores, fusion.scores, other.key)]
         print(f"| {corpus} | {' | '.join(cells)} |", flush=True)
 
 

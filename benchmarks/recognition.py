@@ -78,9 +78,7 @@ def text_check(corpus: str, scratch: Path) -> None:
             task = strings if kind == "right" else strings.with_wrong_text(kind, seed=1)
             with workspace(settings, task) as space:
                 trials = task.protocol.trials[-len(strings.protocol.trials) :]
-                own += (
-                    Experiment(space, settings).shortfalls(trials) <= settings.text.threshold
-                ).tolist()
+                own += (Experiment(space, settings).said(trials)).tolist()
     shares = ", ".join(f"{kind} {100 * np.mean(own):.2f}%" for kind, own in passed.items())
     print(
         f"{corpus}: of {len(passed['right']):,} strings, the text check passes {shares}", flush=True

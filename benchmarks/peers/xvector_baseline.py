@@ -16,6 +16,7 @@ import torch
 from safetensors.torch import load_file
 from torch import nn
 from torch.nn.functional import normalize, pad
+from torch.nn.utils.rnn import pad_sequence
 from torchaudio.compliance.kaldi import fbank
 from torchaudio.functional import resample
 
@@ -35,21 +36,37 @@ class XVector(nn.Module):
         )
         self.load_state_dict(weights)
 
-    def embed(self, waveform):
+    def hidden(self, waveform, layers):
+        """[channels, frames], after so many of the time-delay layers."""
         x = fbank(
             pad(waveform, (0, max(0, 3200 - len(waveform))))[None],
             num_mel_bins=80,
             window_type="hamming",
         )
         x = (x - x.mean(0)).T
-        for layer in self.layers[:5]:
+        for layer in self.layers[:layers]:
             x = layer(x).relu()
+        return x
+
+    def embed(self, waveform):
+        x = self.hidden(waveform, 5)
         pooled = torch.cat([x.mean(1), x.std(1)])[:, None]
         return self.layers[6](self.layers[5](pooled).relu())[:, 0]
 
     def forward(self, waveforms, lengths):
         """[batch, samples] and their lengths, to [batch, 512]."""
         return torch.stack([self.embed(waveform[:n]) for waveform, n in zip(waveforms, lengths)])
+
+
+class XVectorFrames(XVector):
+    """Its fourth layer, as a front-end."""
+
+    def forward(self, waveforms, lengths):
+        rows = [
+            pad(self.hidden(waveform[:n], 4), (7, 7), "replicate").T
+            for waveform, n in zip(waveforms, lengths)
+        ]
+        return pad_sequence(rows, batch_first=True), lengths.new_tensor([len(row) for row in rows])
 
 
 def rows(path):

@@ -1,4 +1,4 @@
-"""Enrol a speaker from recordings of known text. Six phrases of six digits do well."""
+"""Enrol a speaker from six phrases of known text, or from three takes of a pass-phrase."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,7 +11,7 @@ def main(arguments: Sequence[str]) -> None:
     parser.add_argument("name")
     parser.add_argument("files", nargs="+", type=Path)
     parser.add_argument(
-        "--text", action="append", required=True, help="once, or once for each file"
+        "--text", action="append", help="once, or once for each file; none for a pass-phrase"
     )
     existing = parser.add_mutually_exclusive_group()
     existing.add_argument("--add", action="store_true", help="add to an enrolled speaker")

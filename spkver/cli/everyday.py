@@ -73,9 +73,12 @@ def described(decision: Decision) -> str:
             f"log-likelihood ratio {decision.llr:+.2f} (threshold {decision.threshold:+.2f})"
         )
         verdict = "passed" if decision.text_ok else "failed"
-        lines.append(
-            f"text check {verdict} (other words fit better by {decision.text_shortfall:.0f} nats)"
+        check = (
+            "pass-phrase check {} (it differs by {:.0f}% of what is allowed)"
+            if decision.passphrase
+            else "text check {} (other words fit better by {:.0f} nats)"
         )
+        lines.append(check.format(verdict, decision.text_shortfall))
     return "\n".join(lines)
 
 

@@ -18,7 +18,7 @@ _SHOWN = 5
 def main(arguments: Sequence[str]) -> int:
     parser = store_parser("identify", __doc__)
     parser.add_argument("file", type=Path)
-    parser.add_argument("--text", required=True, help="what the speaker was asked to say")
+    parser.add_argument("--text", help="what the speaker was asked to say; none for pass-phrases")
     add_threshold(parser)
     options = parser.parse_args(arguments)
     verifier = verifier_of(options)

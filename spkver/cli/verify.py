@@ -20,8 +20,8 @@ def main(arguments: Sequence[str]) -> int:
     parser = store_parser("verify", __doc__)
     parser.add_argument("name")
     parser.add_argument("file", type=Path)
-    asked = parser.add_mutually_exclusive_group(required=True)
-    asked.add_argument("--text", help="what the speaker was asked to say")
+    asked = parser.add_mutually_exclusive_group()
+    asked.add_argument("--text", help="what the speaker was asked to say; none for a pass-phrase")
     asked.add_argument(
         "--prompted", action="store_true", help="use up the last of `spkver prompt NAME` instead"
     )
@@ -32,7 +32,7 @@ def main(arguments: Sequence[str]) -> int:
     options = parser.parse_args(arguments)
     if options.plot and options.plot.suffix.lower() != ".png":
         parser.error("--plot takes the name of a .png file")
-    if options.plot and options.prompted:
+    if options.plot and options.text is None:
         parser.error("--plot needs --text")
     verifier = verifier_of(options)
     claim = options.name, options.file, options.text

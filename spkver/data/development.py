@@ -61,6 +61,7 @@ def development_folds(protocol: Protocol, corpus: Corpus, settings: Settings) ->
         ]
         enroll: Models = {}
         tests: Models = {}
+        later: Models = {}
         for speaker in (speaker for speaker in held if len(spoken[speaker]) > 1):
             enrolment = listed.get(speaker) or spoken[speaker][: _usual_size(protocol)]
             enroll[speaker] = (
@@ -69,7 +70,12 @@ def development_folds(protocol: Protocol, corpus: Corpus, settings: Settings) ->
                 else enrolment[: len(enrolment) // 2]
             )
             rest = [name for name in spoken[speaker] if name not in enroll[speaker]]
-            tests[speaker] = rest[:: -(-len(rest) // _MOST_TESTS)]
+            sessions = {corpus.utterances[name].session for name in enroll[speaker]}
+            later[speaker] = [n for n in rest if corpus.utterances[n].session not in sessions]
+            tests[speaker] = rest
+        if 2 * sum(map(bool, later.values())) >= len(later) > 0:  # across sessions, where it can be
+            tests = later
+        tests = {s: names[:: -(-len(names) // _MOST_TESTS)] for s, names in tests.items() if names}
         trials = all_against_all(corpus, enroll, tests)
         trials = [
             t for t in trials if site[t.model] == site[corpus.utterances[t.utterance].speaker]

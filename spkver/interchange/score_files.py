@@ -4,11 +4,10 @@ A trial is known by a 64-bit hash of its two names, so no name is kept in memory
 """
 
 import re
-from codecs import BOM_UTF8
 from collections.abc import Callable, Iterator
 from itertools import chain, islice
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TextIO
 
 import numpy as np
 
@@ -19,13 +18,13 @@ KINDS = ("target", "TW", "IC", "IW", "nontarget")
 
 _WORDS = {"target tgt tar tc 1 true": 0, "tw": 1, "ic": 2, "iw": 3, "nontarget non imp 0 false": 4}
 _LABELS = {
-    spelling.encode(): kind
+    spelling: kind
     for words, kind in _WORDS.items()
     for word in words.split()
     for spelling in (word, word.upper(), word.title())
 }
-_BLOCK = 2**22  # bytes
-_SEPARATORS = bytes.maketrans(b',;"', b"   ")
+_BLOCK = 2**22  # characters
+_SEPARATORS = str.maketrans(',;"', "   ")
 _MIXER = np.int64(0x2545F4914F6CDD1D)
 
 
@@ -40,7 +39,7 @@ class Table(NamedTuple):
         """Of each trial, read again."""
         layout = _Layout.of(self.path, _is_score if self.values.dtype == float else _is_label)
         for models, tests, _ in layout.blocks():
-            yield from zip(map(_text, models), map(_text, tests), strict=True)
+            yield from zip(models, tests, strict=True)
 
     def at(self, other: "Table") -> np.ndarray:
         """Its values for the trials of another, whatever their order."""
@@ -95,49 +94,47 @@ def _read(path: Path, fits: Callable, parse: Callable, dtype: type) -> Table:
 
 class _Layout(NamedTuple):
     path: Path
-    fits: Callable[[bytes], bool]  # whether a field is a value
+    fits: Callable[[str], bool]  # whether a field is a value
     skipped: int  # lines above the first trial
     separated: bool  # by commas or semicolons
     columns: tuple[int, int, int]  # of the model, the test and the value
 
     @classmethod
-    def of(cls, path: Path, fits: Callable[[bytes], bool]) -> "_Layout":
+    def of(cls, path: Path, fits: Callable[[str], bool]) -> "_Layout":
         """From the first line that holds a trial. One line of headings may stand above it."""
-        with path.open("rb") as file:
+        with _opened(path) as file:
             lines = ((n, line) for n, line in enumerate(file) if line.strip())
             for skipped, line in islice(lines, 2):
-                separated = bool(re.match(rb"\s*[^\s,;]+[,;]", line))
-                fields = _fields(line.removeprefix(BOM_UTF8), separated)
+                separated = bool(re.match(r"\s*[^\s,;]+[,;]", line))
+                fields = _fields(line, separated)
                 found = [i for i in (2, 3, 0) if 2 < len(fields) > i and fits(fields[i])]
-                if found[:1] == [2] and fields[2].isdigit() and 0 in found and b"." in fields[0]:
+                if found[:1] == [2] and fields[2].isdigit() and 0 in found and "." in fields[0]:
                     found = [0]  # a score, and then two numbers for names
-                if separated and b";" in line and b"," in line:
+                if separated and ";" in line and "," in line:
                     raise InputError(f"{path}:{skipped + 1}: write numbers with a decimal point")
                 if found:
                     columns = (0, 1, found[0]) if found[0] else (1, 2, 0)
                     return cls(path, fits, skipped, separated, columns)
         raise InputError(f"{path}: expected UTF-8 lines of {_EXPECTED[fits]}")
 
-    def blocks(self) -> Iterator[list[list[bytes]]]:
+    def blocks(self) -> Iterator[list[list[str]]]:
         """The three columns, for many lines at a time."""
-        with self.path.open("rb") as file:
-            first = next(islice(file, self.skipped, None)).removeprefix(BOM_UTF8)
+        with _opened(self.path) as file:
+            first = next(islice(file, self.skipped, None))
             width = len(_fields(first, self.separated))
-            for block in chain([first], iter(lambda: file.read(_BLOCK) + file.readline(), b"")):
-                fields = _fields(block.replace(b"\n", b" \0 "), self.separated)
-                if fields[width :: width + 1].count(b"\0") * (width + 1) == len(fields):
+            for block in chain([first], iter(lambda: file.read(_BLOCK) + file.readline(), "")):
+                fields = _fields(block.replace("\n", " \0 "), self.separated)
+                if fields[width :: width + 1].count("\0") * (width + 1) == len(fields):
                     yield [fields[column :: width + 1] for column in self.columns]
                     continue
-                rows = [
-                    row for line in block.split(b"\n") if (row := _fields(line, self.separated))
-                ]
+                rows = [row for line in block.split("\n") if (row := _fields(line, self.separated))]
                 if any(len(row) <= max(self.columns) for row in rows):
                     raise self.fault()
                 yield [[row[column] for row in rows] for column in self.columns]
 
     def fault(self) -> InputError:
         """Names the first line that is not a trial."""
-        with self.path.open("rb") as file:
+        with _opened(self.path) as file:
             for number, line in islice(enumerate(file, 1), self.skipped + 1, None):
                 row = _fields(line, self.separated)
                 if row and (len(row) <= max(self.columns) or not self.fits(row[self.columns[2]])):
@@ -145,19 +142,19 @@ class _Layout(NamedTuple):
         return InputError(f"{self.path}: expected lines of {_EXPECTED[self.fits]}")
 
 
-def _fields(text: bytes, separated: bool) -> list[bytes]:
+def _fields(text: str, separated: bool) -> list[str]:
     return (text.translate(_SEPARATORS) if separated else text).split()
 
 
-def _text(name: bytes) -> str:
-    return name.decode(errors="replace")
+def _opened(path: Path) -> TextIO:
+    return path.open(encoding="utf-8-sig", errors="backslashreplace")
 
 
-def _is_score(field: bytes) -> bool:
-    return bool(re.fullmatch(rb"(?i)[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf(inity)?|nan)", field))
+def _is_score(field: str) -> bool:
+    return bool(re.fullmatch(r"(?i)[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf(inity)?|nan)", field))
 
 
-def _is_label(field: bytes) -> bool:
+def _is_label(field: str) -> bool:
     return field in _LABELS
 
 

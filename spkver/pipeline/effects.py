@@ -120,7 +120,7 @@ class _Effects:
     @cached_property
     def checker(self) -> Method | None:
         """The system that checks the text, if the job has one."""
-        checks = self.job == "train" or self.settings.text.checked(self.prompted)
+        checks = self.job == "train" or self.design.settings.text.checked(self.prompted)
         return self.design.text_checker() if checks else None
 
     def against(self, name: str) -> Iterator[_Rule]:
@@ -181,6 +181,8 @@ class _Effects:
             yield _Rule("cache.max_gb", "cache.dir")
         if not self.checker:
             yield _Rule("text.threshold text.word_penalty", "text.check text.wrong")
+        if self.design.settings.text.learnt:
+            yield _Rule("text.threshold text.word_penalty text.state_gain", "text.learnt system")
         if job == "train" and settings.model.semicontinuous:
             unadapted = "system normalization enrollment cohort adaptation scoring text fusion"
             yield _Rule(

@@ -86,8 +86,7 @@ def _outcome(experiment: Experiment) -> tuple[str, dict[str, bytes]]:
     scores, report = experiment.scores(trials)
     scores = scores.round(decimals=6)
     if text.checked(task.protocol.prompted):
-        said = experiment.shortfalls(trials) <= text.threshold
-        scores = scores.where(said | (scores == REJECTED), WRONG_TEXT)
+        scores = scores.where(experiment.said(trials) | (scores == REJECTED), WRONG_TEXT)
     pairs = [f"{spell(t.model, t.model)} {spell(t.utterance, t.utterance)}" for t in trials]
     lines = zip(pairs, scores.tolist(), trials, strict=True)
     listed = "".join(f"{pair} {score:.6f} {t.prompt}".rstrip() + "\n" for pair, score, t in lines)

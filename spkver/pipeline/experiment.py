@@ -18,14 +18,17 @@ from spkver.journal import timed
 from spkver.pipeline.estimates import Estimates, together
 from spkver.pipeline.stages import Stages
 from spkver.pipeline.workspace import Workspace
-from spkver.scoring.fusion import Fusion, logistic_fusion, sum_fusion
+from spkver.scoring.fusion import Fusion, logistic_fusion, merit_fusion, sum_fusion
 from spkver.scoring.normalization import inflation
+from spkver.scoring.passphrases import ALLOWED, passphrase_shortfalls
 from spkver.scoring.quality import Quality, quality_measures
 from spkver.scoring.text import TextCheck
-from spkver.scoring.trials import reject_nan
+from spkver.scoring.trials import Trials, reject_nan
 from spkver.settings import CacheSettings, Settings
 from spkver.systems.methods import Design, Method
 
+_RULES = {"sum": sum_fusion, "merit": merit_fusion, "logistic": logistic_fusion}
+_ROUNDING = 1e-3  # nats
 _SHARES = (4, 3, 1)
 """How much trials count with a simulated channel on neither side, on one, and on both."""
 
@@ -76,9 +79,17 @@ class Experiment:
         return reject_nan(self.fusion(table)), together(reports) | {"fusion": weights}
 
     def shortfalls(self, trials: list[Trial]) -> Tensor:
-        """How far each trial's prompt is from what was said, in nats; NaN if it cannot be told."""
+        """How far each trial's prompt or pass-phrase is from what was said; NaN if unknown."""
+        checker, text = self.text_checker, self.settings.text
         with timed("text"):
-            return _shortfalls(self.text_checker, trials, self.settings.text.word_penalty).cpu()
+            if text.learnt:
+                return _passphrase_shortfalls(checker, trials).cpu()
+            return _shortfalls(checker, trials, text.word_penalty).cpu()
+
+    def said(self, trials: list[Trial]) -> Tensor:
+        """Whether each trial passes the check of what was said."""
+        text = self.settings.text
+        return self.shortfalls(trials) <= (ALLOWED if text.learnt else text.threshold)
 
     @cached_property
     def folds(self) -> list[Protocol]:
@@ -132,7 +143,7 @@ class Experiment:
         table, targets, weights, _ = self.development
         scores, measures = table[:, :members], table[:, members:]
         logistic = settings.fusion.rule == "logistic"
-        fusion = (logistic_fusion if logistic else sum_fusion)(scores, targets)
+        fusion = _RULES[settings.fusion.rule](scores, targets)
         if settings.fusion.quality:
             fusion = fusion.levelled(scores[~targets], measures[~targets], weights[~targets])
         elif logistic:
@@ -185,9 +196,22 @@ class Experiment:
 
 @cached("scores")
 def _shortfalls(checker: Stages, trials: list[Trial], word_penalty: float) -> Tensor:
+    """A prompt that fits the background model best of all is searched no further."""
     space, models, system = checker.space, checker.protocol.enroll, checker.system
     with timed("enroll"):
         clients = system.enroll(*space.enrolment(checker.frontend, models))
     check = TextCheck(system.background, word_penalty)
-    tests = space.tests(checker.frontend, models, trials)
-    return check.shortfalls(check.tolerant(clients.models), *tests)
+    phrases, claims = space.tests(checker.frontend, models, trials)
+    anyone, once = system.background.model, Trials.all(claims.speakers[:1] * 0, len(phrases))
+    shortfalls = check.shortfalls(check.tolerant(anyone), phrases, once)[claims.phrases]
+    doubtful = shortfalls > _ROUNDING
+    rest = Trials(claims.speakers[doubtful], claims.phrases[doubtful])
+    shortfalls[doubtful] = check.shortfalls(check.tolerant(clients.models), phrases, rest)
+    return shortfalls
+
+
+@cached("scores")
+def _passphrase_shortfalls(checker: Stages, trials: list[Trial]) -> Tensor:
+    space, models, frontend = checker.space, checker.protocol.enroll, checker.frontend
+    takes, tests = space.enrolment(frontend, models), space.tests(frontend, models, trials)
+    return passphrase_shortfalls(checker.system.background.model, *takes, *tests)

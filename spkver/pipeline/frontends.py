@@ -35,7 +35,7 @@ def fitted_frontend(space: Workspace, background: Sequence[str], method: Method)
     settings, network = method.settings.frontend, space.network(method)
     if method.system.embedder:
         if network is None:
-            raise InputError("system=embedding needs embedding.module or embedding.pretrained")
+            raise InputError("an embedding needs embedding.module or embedding.pretrained")
         return Pooled(network)
     mfcc, projections = space.frontend(settings), []
     if settings == settings.plain:

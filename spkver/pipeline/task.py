@@ -76,7 +76,7 @@ class Task:
         )
         if not settings.protocol.allow_overlap:
             protocol.check_disjoint(corpus)
-        worded = not evaluating or _reads_text(settings, protocol.prompted)
+        worded = _reads_text(settings, protocol.prompted, evaluating)
         task = cls.of(corpus, lexicon.configured(settings.lexicon), protocol, worded)
         return (
             task.with_wrong_text(settings.text.wrong, settings.seed)
@@ -171,9 +171,10 @@ class Task:
         ]
 
 
-def _reads_text(settings: Settings, prompted: bool) -> bool:
+def _reads_text(settings: Settings, prompted: bool, evaluating: bool = True) -> bool:
     settings, methods, *_ = Design.of(settings)
-    checks = settings.text.checked(prompted or bool(settings.text.wrong)) or settings.text.wrong
+    text = settings.text
+    checks = not text.learnt and (not evaluating or text.checked(prompted) or text.wrong)
     aligns = any(method.system.aligns or method.settings.frontend.labelled for method in methods)
     return bool(checks or aligns or settings.fusion.quality)
 
@@ -247,6 +248,6 @@ def _state_of_files(settings: Settings, evaluating: bool) -> str | None:
             settings.text.wrong,
             evaluating,
             str(Path.cwd()),
-            [_reads_text(settings, prompted) for prompted in (False, True)],
+            [_reads_text(settings, prompted, evaluating) for prompted in (False, True)],
         )
     )

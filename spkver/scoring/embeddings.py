@@ -25,6 +25,20 @@ class Cosine(nn.Module):
 
 
 @storable
+class Wccn(Cosine):
+    """The cosine, once the variance within speakers is whitened."""
+
+    whitening: Tensor  # [dim, dim]
+
+    def __init__(self, centre: Tensor, whitening: Tensor) -> None:
+        super().__init__(centre)
+        self.register_buffer("whitening", whitening)
+
+    def forward(self, embeddings: Tensor) -> Tensor:
+        return normalize(super().forward(normalize(embeddings)) @ self.whitening)
+
+
+@storable
 class Plda(nn.Module):
     """Two covariances, both diagonal: 1 within a speaker, and `between` speakers."""
 

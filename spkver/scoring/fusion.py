@@ -8,9 +8,11 @@ from torch import Tensor
 from torch.nn.functional import pad, softplus
 
 from spkver.errors import ShortOfDataError
+from spkver.evaluation.metrics import Roc
 from spkver.serialization import storable
 
 _NEWTON_STEPS = 50
+_LEAST_CLLR = 0.03  # less is no surer a sign of a better system
 _USUAL = (0.005, 0.995)  # the quantiles of a measure that bound it
 _UPPER = 0.95  # the quantile of impostors' scores that is kept level
 _SMOOTHING = 0.1  # of the quantile's loss, in deviations of the scores
@@ -55,6 +57,18 @@ def sum_fusion(scores: Tensor, targets: Tensor) -> Fusion:
     variance, mean = torch.var_mean(scores[~targets], 0, correction=0)
     weights = variance.clamp(min=1e-12).rsqrt()
     return Fusion(weights, -weights @ mean)
+
+
+def merit_fusion(scores: Tensor, targets: Tensor) -> Fusion:
+    """That sum, with each system weighted by the inverse square of its least Cllr.
+
+    With a few dozen target trials, this holds on other speakers better than a regression does.
+    """
+    scores, targets = _judged(scores, targets)
+    costs = scores.new_tensor([Roc.of(column, targets).min_cllr() for column in scores.T])
+    merits = costs.clamp(min=_LEAST_CLLR) ** -2
+    weights = sum_fusion(scores, targets).weights * merits / merits.mean()
+    return Fusion(weights, -weights @ scores[~targets].mean(0))
 
 
 def logistic_fusion(scores: Tensor, targets: Tensor) -> Fusion:

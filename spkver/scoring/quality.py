@@ -34,7 +34,7 @@ class Quality:
             for word in prompt
             for phone, (left, right) in in_context(lexicon.pronunciations(word)[0])
         )
-        return cls(seconds, clarity, acoustics[2:], distance, dict(sounds))
+        return cls(seconds, clarity, acoustics[2:], distance, dict(sounds) or {"pass-phrase": 1})
 
     def __add__(self, other: "Quality") -> "Quality":
         seconds = self.seconds + other.seconds

@@ -13,10 +13,12 @@ from spkver.data.layouts import read_corpus
 from spkver.errors import InputError
 from spkver.evaluation.confidence import Key
 from spkver.language.lexicon import Lexicon, Prompt
-from spkver.serving.judge import Judge, Unjudgeable
+from spkver.scoring.passphrases import Passphrase
+from spkver.serving.judge import Judge
 from spkver.serving.model_files import Calibration
 from spkver.serving.store import Store
 from spkver.serving.thresholds import Calibrated, Rate, threshold_for
+from spkver.serving.wording import Unjudgeable
 from spkver.settings import CorpusSettings
 from spkver.settings.changes import within
 
@@ -34,7 +36,8 @@ def calibrated(
     for gap in corpus.gaps:
         raise InputError(gap)
     utterances = list(corpus.utterances.values())
-    prompts = lexicon.prompts((name, said.text) for name, said in corpus.utterances.items())
+    texts = ((name, said.text) for name, said in corpus.utterances.items() if said.text)
+    prompts = {"": (), **lexicon.prompts(texts)}
     by_label = {_label(name): name for name in enrolled}
     if len(by_label) < len(enrolled):
         twin = next(name for name in enrolled if by_label[_label(name)] != name)
@@ -74,12 +77,16 @@ def _scored(
     said = torch.zeros_like(ratios, dtype=torch.bool)
     for row, (speaker, (utterance, prompt)) in enumerate(zip(speakers, tests, strict=True)):
         text_model = judge.text_model_for(store.read(speaker)) if speaker in names else None
+        if isinstance(text_model, Passphrase):
+            prompt = ()
+        elif text_model and not prompt:
+            raise InputError(f"{utterance.source.path}: no text, and {speaker} has no pass-phrase")
         try:
             analysis = judge.analyse(read_audio(utterance.source), prompt, text_model)
         except Unjudgeable:
             continue
         ratios[row] = ratios.new_tensor([llr for g in groups for llr in judge.ratios(g, analysis)])
-        said[row] = not judge.text_fault(analysis.verdict)
+        said[row] = not analysis.wording.fault
     return ratios.flatten(), said.flatten()
 
 

@@ -2,12 +2,11 @@
 
 import json
 from collections.abc import Sequence
-from functools import cached_property, reduce
+from functools import reduce
 from operator import add
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 from zlib import crc32
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -23,28 +22,24 @@ from spkver.frontend.silence import audible
 from spkver.language.lexicon import Prompt
 from spkver.models.hmm_set import HmmSet
 from spkver.recognition.phrases import Phrases
+from spkver.scoring.passphrases import Passphrase
 from spkver.scoring.quality import Quality, quality_measures
-from spkver.scoring.text import TextCheck, Verdict
 from spkver.scoring.trials import Trials
 from spkver.serving.model_files import Model, Speaker, StoredSystem
 from spkver.serving.recordings import phrases_of
+from spkver.serving.wording import Listener, Unjudgeable, Wording
 from spkver.settings.methods import AugmentationSettings
 from spkver.systems.base import Precomputed, Speakers, SpeakerStatistics
 
 _NOISY_DB, _NOISIER_DB = 20.0, 5.0  # clarity, and how far it is below the enrolment's
-_MARGIN_MS = 100.0  # around each word, for what its alignment may miss
-
-
-class Unjudgeable(Exception):
-    """Its message goes on from "the recording"."""
+_KNOWN_PHRASE = 3.2  # nats that any voice gains by saying the enrolment's own words
 
 
 class Analysis(NamedTuple):
     """A recording, ready to be set against any voice."""
 
-    prompt: Prompt
-    verdict: Verdict  # on the text
-    words: Recording  # with all else cut out
+    prompt: Prompt  # empty for a pass-phrase
+    wording: Wording
     by_member: list[tuple[Phrases, Precomputed]]  # the words, for each member's system
     quality: Quality
 
@@ -59,19 +54,22 @@ class Voices(NamedTuple):
 class Judge:
     def __init__(self, model: Model, device: torch.device) -> None:
         self.model, self.device = model, device
-        self.check = TextCheck(model.text_checker.background, model.text["word_penalty"])
+        self.listener = Listener(model, device)
         frontends: Any = [member.frontend for member in model.members]
         alike = all(isinstance(f, Mfcc) and f.analysis == frontends[0].analysis for f in frontends)
         self._side_by_side = SideBySide(frontends) if alike else None
 
     def analyse(
-        self, recording: Recording, prompt: Prompt, text_model: HmmSet | None = None
+        self, recording: Recording, prompt: Prompt, speakers_way: HmmSet | Passphrase | None = None
     ) -> Analysis:
-        """With a speaker's `text_model` to find and check the words, or else with `anyone`."""
-        model = self.model
-        verdict, words = self._words(
-            self._downsampled(recording), prompt, text_model or self.anyone
-        )
+        """With a speaker's text model to find and check the words; with no prompt, their phrase."""
+        model, listener, way = self.model, self.listener, cast(Any, speakers_way)
+        recording = self._downsampled(recording)
+        if prompt:
+            wording = listener.of_prompt(recording, prompt, way)
+        else:
+            wording = listener.of_passphrase(recording, way)
+        words = wording.words
         measured = acoustics(words.samples, words.rate)
         seconds, clarity = measured[:2].tolist()
         if seconds and clarity < model.least_clarity:
@@ -84,20 +82,32 @@ class Judge:
             by_member.append((phrases, precomputed := system.precompute(phrases)))
             distances = system.distances(precomputed) if distances is None else distances
         distance = 0.0 if distances is None else float(distances)
-        quality = Quality.of(measured, distance, prompt, self.check.units.lexicon)
-        return Analysis(prompt, verdict, words, by_member, quality)
+        quality = Quality.of(measured, distance, prompt, listener.check.units.lexicon)
+        return Analysis(prompt, wording, by_member, quality)
 
-    def speaker(self, recordings: Sequence[Analysis], earlier: Speaker | None = None) -> Speaker:
+    def speaker(
+        self,
+        recordings: Sequence[Analysis],
+        earlier: Speaker | None = None,
+        passphrase: Passphrase | None = None,
+    ) -> Speaker:
         """Enrolled from these recordings, and from any `earlier` ones."""
-        parts = [self.model.text_checker, *self.model.members]
-        statistics = [self._statistics(part, recordings) for part in parts]
+        parts, statistics = [self.model.text_checker, *self.model.members], []
+        for index, part in enumerate(parts):
+            found = None if passphrase and not index else self._statistics(part, recordings)
+            if earlier and found is not None:
+                found = earlier.statistics[index] + found
+            statistics.append(_rounded(found))
         count, quality = len(recordings), reduce(add, (analysis.quality for analysis in recordings))
         if earlier:
-            statistics = list(map(add, earlier.statistics, statistics))
             count += earlier.recordings
             quality = earlier.quality + quality if earlier.quality else quality
         frontends = json.dumps([part.settings["frontend"] for part in parts])
-        return Speaker(self.model.identity, frontends, count, [*map(_rounded, statistics)], quality)
+        return Speaker(self.model.identity, frontends, count, statistics, quality, passphrase)
+
+    def passphrase(self, takes: Sequence[Recording], earlier: Speaker | None) -> Passphrase:
+        heard = [self._downsampled(take) for take in takes]
+        return self.listener.learnt(heard, earlier.passphrase if earlier else None)
 
     def voices(self, speakers: Sequence[Speaker]) -> Voices:
         by_member = []
@@ -120,29 +130,19 @@ class Judge:
                 quality_measures(known, analysis.quality) for known in voices.qualities if known
             ]
             columns.append(columns[0].new_tensor(measures))
-        return fusion(torch.cat(columns, 1)).tolist()
+        return (fusion(torch.cat(columns, 1)) - _KNOWN_PHRASE * (not analysis.prompt)).tolist()
 
-    def text_model_for(self, speaker: Speaker) -> HmmSet:
+    def text_model_for(self, speaker: Speaker) -> HmmSet | Passphrase:
         """The model that checks this speaker's words."""
-        return self.check.tolerant(_adapted(self.model.text_checker, speaker.statistics[:1]).models)
+        if speaker.passphrase:
+            return speaker.passphrase
+        adapted = _adapted(self.model.text_checker, speaker.statistics[:1])
+        return self.listener.check.tolerant(adapted.models)
 
     def is_noisy(self, analysis: Analysis, enrolled: Quality | None) -> bool:
         """Whether noise, and not another voice, may be why a recording does not match."""
         clarity = analysis.quality.clarity
         return bool(enrolled and clarity < min(_NOISY_DB, enrolled.clarity - _NOISIER_DB))
-
-    def text_fault(self, verdict: Verdict) -> str | None:
-        """A noise may fit its prompt as well as any other words, but free states far better."""
-        if not verdict.shortfall <= self.model.text["threshold"]:
-            return "the text was not said"
-        if not verdict.state_gain <= self.model.text["state_gain"]:
-            return "the recording does not sound like the text"
-        return None
-
-    @cached_property
-    def anyone(self) -> HmmSet:
-        """The model that checks the words of no speaker in particular."""
-        return self.check.tolerant(self.model.text_checker.background.model)
 
     def _features(self, words: Recording) -> Sequence[Tensor]:
         """Each member's."""
@@ -162,30 +162,9 @@ class Judge:
             samples = resampled(samples[None], lengths, recording.rate, rate)[0][0]
         return Recording(recording.name, samples.numpy(), rate)
 
-    def _words(
-        self, recording: Recording, prompt: Prompt, text_model: HmmSet
-    ) -> tuple[Verdict, Recording]:
-        """With the samples of the prompt's words, wherever they fit best."""
-        frontend: Any = self.model.text_checker.frontend
-        samples = audible(recording.samples, recording.rate, frontend.pause_ms)
-        (features,) = extract(
-            frontend, [recording._replace(samples=samples)], self.device, cut=False
-        )
-        whole = Phrases(Features.of([features]), [prompt])
-        if not whole.features.lengths[0]:
-            raise Unjudgeable("holds no speech")
-        verdict = self.check.verdict(text_model, whole)
-        if not verdict.words:
-            raise Unjudgeable("is too short for the text")
-        step = recording.rate * frontend.shift / frontend.sample_rate
-        margin, kept = recording.rate * _MARGIN_MS / 1000, np.zeros(len(samples), bool)
-        for _, start, stop, _ in verdict.words:
-            kept[max(0, round(start * step - margin)) : round(stop * step + margin)] = True
-        return verdict, recording._replace(samples=samples[kept])
-
     def _statistics(self, part: StoredSystem, recordings: Sequence[Analysis]) -> SpeakerStatistics:
         augmentation = AugmentationSettings(**part.settings["augmentation"])
-        originals = [analysis.words for analysis in recordings]
+        originals = [analysis.wording.words for analysis in recordings]
         copies = [
             Recording(
                 name, distorted(samples, rate, crc32(samples, copy), augmentation.harsh), rate

@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from spkver import serialization
 from spkver.errors import InputError
 from spkver.scoring.fusion import Fusion
+from spkver.scoring.passphrases import Passphrase
 from spkver.scoring.quality import Quality
 from spkver.serving import format1
 from spkver.settings.parts import Recipe, targets
@@ -74,6 +75,7 @@ class Speaker(NamedTuple):
     recordings: int
     statistics: list[SpeakerStatistics]  # for the text checker, and then for each member
     quality: Quality | None = None  # of the recordings together
+    passphrase: Passphrase | None = None  # which takes the place of the text checker's statistics
 
 
 @serialization.storable

@@ -18,17 +18,20 @@ from spkver.data.audio import Recording
 from spkver.devices import choose_device
 from spkver.errors import InputError
 from spkver.language.lexicon import MOST_WORDS, Prompt
+from spkver.language.units import OneState
 from spkver.language.vocabulary import digits
 from spkver.models.hmm_set import HmmSet
 from spkver.processes import one_thread
+from spkver.scoring.passphrases import Passphrase
 from spkver.serving import challenges, model_files
 from spkver.serving.calibration import calibrated
 from spkver.serving.evidence import phone_evidence
-from spkver.serving.judge import Analysis, Judge, Unjudgeable, Voices
+from spkver.serving.judge import Analysis, Judge, Voices
 from spkver.serving.model_files import Speaker
 from spkver.serving.recordings import Audio, Timed, recording_of
 from spkver.serving.store import Store
 from spkver.serving.thresholds import Calibrated, threshold_for
+from spkver.serving.wording import Unjudgeable
 from spkver.settings.changes import within
 
 _GROSS = 150.0  # nats a word; the model of no speaker in particular mishears some for less
@@ -48,6 +51,7 @@ class Decision(NamedTuple):
     threshold: float
     text_ok: bool
     text_shortfall: float | None  # nats by which other words fit better than the prompt
+    passphrase: bool = False  # if so, that is a percentage of what it tolerates
 
     def __bool__(self) -> bool:
         return self.accepted
@@ -98,7 +102,7 @@ class Verifier:
         self,
         name: str,
         audio: Audio | Sequence[Audio],
-        text: str | Sequence[str],
+        text: str | Sequence[str] | None = None,
         rate: int | None = None,
         add: bool = False,
         overwrite: bool = False,
@@ -107,40 +111,51 @@ class Verifier:
     ) -> int:
         """One `text` may serve all recordings. Returns how many the speaker now has.
 
+        With no `text`, the recordings are takes of a pass-phrase, in any language.
         With `add`, the voice must be the one that is enrolled, unless `force`.
         """
         self.store.path(name, enrolled=add)
         if force and not add:
             raise InputError("--force is for --add")
         clips: Any = audio if isinstance(audio, list | tuple) else [audio]
-        texts = [text] if isinstance(text, str) else list(text)
+        texts = [text] if text is None or isinstance(text, str) else list(text)
+        if trust_text and text is None:
+            raise InputError("--trust-text is for --text")
         if not clips or len(texts) not in (1, len(clips)):
             raise InputError(
                 f"{len(clips)} recordings and {len(texts)} texts: give one text, or one each"
             )
         recordings = [recording_of(clip, rate, f"recording {i}") for i, clip in enumerate(clips, 1)]
         texts *= len(clips) // len(texts)
-        prompts = self.lexicon.prompts(zip((r.name for r in recordings), texts, strict=True))
+        prompts = [self._prompt_of(t, r.name) for r, t in zip(recordings, texts, strict=True)]
         analysis = [
-            self._fit_to_enrol(recording, prompts[said], trust_text)
-            for recording, said in zip(recordings, texts, strict=True)
+            self._fit_to_enrol(recording, prompt, trust_text or not prompt)
+            for recording, prompt in zip(recordings, prompts, strict=True)
         ]
+        phrase = None if add or text is not None else self._judge.passphrase(recordings, None)
         with self.store.writing():
             path, earlier = self.store.path(name), self.store.read(name) if add else None
+            if earlier:
+                _check_kind(name, earlier.passphrase, prompts[0])
+                phrase = earlier.passphrase and self._judge.passphrase(recordings, earlier)
             if earlier and not force:
                 self._check_same_voice(name, earlier, analysis)
             if not add and not overwrite and path.exists():
                 raise InputError(f"{name} is already enrolled; use --add or --overwrite")
-            model_files.save(path, speaker := self._judge.speaker(analysis, earlier))
+            model_files.save(path, speaker := self._judge.speaker(analysis, earlier, phrase))
         return speaker.recordings
 
     @one_thread()
-    def verify(self, name: str, audio: Audio, text: str, rate: int | None = None) -> Decision:
-        """Is this the named speaker, saying this text?"""
+    def verify(
+        self, name: str, audio: Audio, text: str | None = None, rate: int | None = None
+    ) -> Decision:
+        """Is this the named speaker, saying this text, or with none their pass-phrase?"""
         return self._decision(name, recording_of(audio, rate), self._prompt_of(text))
 
     @one_thread()
-    def identify(self, audio: Audio, text: str, rate: int | None = None) -> list[Decision]:
+    def identify(
+        self, audio: Audio, text: str | None = None, rate: int | None = None
+    ) -> list[Decision]:
         """A decision for every speaker, the likeliest first. Only that one can be accepted."""
         if not (names := self.speakers()):
             raise InputError(f"nobody is enrolled in {self.store.folder}")
@@ -150,7 +165,7 @@ class Verifier:
         except Unjudgeable as fault:
             return [self._unjudged(name, f"the recording {fault}") for name in names]
         ratios, faults = dict[str, float](), dict[str, str]()
-        for group in batched(self._readable(names, faults), _AT_ONCE):
+        for group in batched(self._readable(names, prompt, faults), _AT_ONCE):
             members, speakers = zip(*group, strict=True)
             found = self._judge.ratios(self._judge.voices(speakers), analysis)
             ratios |= zip(members, found, strict=True)
@@ -197,7 +212,10 @@ class Verifier:
         """Each word of the text in time, with the HMMs' log ratio per frame in each phone."""
         recording, prompt = recording_of(audio, rate), self._prompt_of(text)
         _, model = self._speaker(name)
-        return phone_evidence(self.model.text_checker, self._judge.anyone, model, recording, prompt)
+        if isinstance(model, Passphrase) or not prompt:
+            raise InputError("a pass-phrase has no phones to show")
+        anyone = self._judge.listener.anyone
+        return phone_evidence(self.model.text_checker, anyone, model, recording, prompt)
 
     def prompt(self, length: int = 6) -> str:
         """Digits that nobody could have recorded in advance, as words."""
@@ -212,22 +230,29 @@ class Verifier:
         self.store.delete(name)
         self._adapted.cache_clear()
 
-    def _prompt_of(self, text: str) -> Prompt:
-        return self.lexicon.prompts([("the text", text)])[text]
+    def _prompt_of(self, text: str | None, name: str = "the text") -> Prompt:
+        """Empty for a pass-phrase."""
+        if text is not None and isinstance(self.units, OneState):
+            raise InputError("this model knows no words, so it takes only pass-phrases")
+        return () if text is None else self.lexicon.prompts([(name, text)])[text]
 
-    def _speaker(self, name: str) -> tuple[Voices, HmmSet]:
+    def _speaker(self, name: str) -> tuple[Voices, HmmSet | Passphrase]:
         """Adapted again whenever the speaker's file has changed."""
         return self._adapted(name, stamp(self.store.path(name, enrolled=True)))
 
-    def _adapt(self, name: str, _stamp: tuple) -> tuple[Voices, HmmSet]:
+    def _adapt(self, name: str, _stamp: tuple) -> tuple[Voices, HmmSet | Passphrase]:
         speaker = self.store.read(name)
         return self._judge.voices([speaker]), self._judge.text_model_for(speaker)
 
-    def _readable(self, names: list[str], faults: dict[str, str]) -> Iterator[tuple[str, Speaker]]:
+    def _readable(
+        self, names: list[str], prompt: Prompt, faults: dict[str, str]
+    ) -> Iterator[tuple[str, Speaker]]:
         """What is wrong with the others is put in `faults`."""
         for name in names:
             try:
-                yield name, self.store.read(name)
+                speaker = self.store.read(name)
+                _check_kind(name, speaker.passphrase, prompt)
+                yield name, speaker
             except (InputError, OSError) as error:
                 faults[name] = str(error)
 
@@ -235,14 +260,14 @@ class Verifier:
     def _decision(self, name: str, recording: Recording, prompt: Prompt) -> Decision:
         """Accepts only on comparisons that hold, so that no NaN can."""
         voices, text_model = self._speaker(name)
+        _check_kind(name, text_model, prompt)
         try:
             analysis = self._judge.analyse(recording, prompt, text_model)
         except Unjudgeable as fault:
             return self._unjudged(name, f"the recording {fault}")
-        (llr,), verdict = self._judge.ratios(voices, analysis), analysis.verdict
-        if not (isfinite(llr) and isfinite(verdict.shortfall)):
+        (llr,), (_, shortfall, text_fault) = self._judge.ratios(voices, analysis), analysis.wording
+        if not (isfinite(llr) and isfinite(shortfall)):
             return self._unjudged(name, _NO_SCORE)
-        text_fault = self._judge.text_fault(verdict)
         faults = [text_fault] if text_fault else []
         if not llr > self.threshold:
             noisy = self._judge.is_noisy(analysis, voices.qualities[0])
@@ -251,7 +276,7 @@ class Verifier:
             )
         reason = " and ".join(faults) or "the voice and the text match"
         return Decision(
-            name, not faults, reason, llr, self.threshold, not text_fault, verdict.shortfall
+            name, not faults, reason, llr, self.threshold, not text_fault, shortfall, not prompt
         )
 
     def _unjudged(self, name: str, reason: str) -> Decision:
@@ -263,7 +288,7 @@ class Verifier:
             analysis = self._judge.analyse(recording, prompt)
         except Unjudgeable as fault:
             raise InputError(f"{recording.name}: {fault}") from None
-        if not trust_text and analysis.verdict.shortfall > _GROSS * (len(prompt) + 2):
+        if not trust_text and analysis.wording.shortfall > _GROSS * (len(prompt) + 2):
             raise InputError(
                 f"{recording.name}: does not seem to say '{' '.join(prompt)}';"
                 " if it does, use --trust-text"
@@ -276,5 +301,13 @@ class Verifier:
         ratios = [self._judge.ratios(voices, analysis)[0] for analysis in recordings]
         least = min(self.threshold, threshold_for(self._impostors, _LENIENT))
         if not (fmean(ratios) > self.threshold and all(llr > least for llr in ratios)):
-            worst = recordings[ratios.index(min(ratios))].words.name
+            worst = recordings[ratios.index(min(ratios))].wording.words.name
             raise InputError(f"{worst}: does not sound like {name}; if it is, use --force")
+
+
+def _check_kind(name: str, wording: object, prompt: Prompt) -> None:
+    """A text must never stand in for a pass-phrase, nor the lack of one skip the check."""
+    if isinstance(wording, Passphrase) and prompt:
+        raise InputError(f"{name} enrolled with a pass-phrase, so give no text")
+    if not isinstance(wording, Passphrase) and not prompt:
+        raise InputError(f"{name} has no pass-phrase, so give the text")

@@ -160,7 +160,7 @@ class EmbeddingSettings:
 
     def __post_init__(self) -> None:
         _check_network("embedding", self)
-        one_of("embedding.backend", self.backend, ("cosine", "plda"))
+        one_of("embedding.backend", self.backend, ("cosine", "wccn", "plda"))
 
 
 def _check_network(group: str, settings: FrontendSettings | EmbeddingSettings) -> None:

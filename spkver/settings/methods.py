@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+from spkver.errors import InputError
 from spkver.settings.changes import one_of, within
 
 TRANSFORMS = ("full", "block", "diagonal", "bias")
@@ -108,6 +109,7 @@ class TextSettings:
     threshold: float = 160.0  # nats by which other words may fit better than the prompt's
     word_penalty: float = 40.0  # keeps noises from being taken for words
     state_gain: float = 7.0  # `verify`: nats a frame by which free states may fit better
+    learnt: bool = False  # check the phrase that each model enrolled with, and read no text
     wrong: str | None = None  # also try each trial with another prompt: random, or one_word
 
     def __post_init__(self) -> None:
@@ -115,10 +117,12 @@ class TextSettings:
         within("text.word_penalty", self.word_penalty, 0, 1e4)
         within("text.state_gain", self.state_gain, 0)
         one_of("text.wrong", self.wrong, ("random", "one_word"))
+        if self.learnt and self.wrong:
+            raise InputError("text.wrong changes prompts, of which a pass-phrase has none")
 
     def checked(self, prompted: bool) -> bool:
         """Whether the check is on, given whether any trial has a prompt of its own."""
-        return prompted if self.check is None else self.check
+        return prompted or self.learnt if self.check is None else self.check
 
 
 @dataclass(frozen=True)
@@ -146,5 +150,5 @@ class FusionSettings:
 
     def __post_init__(self) -> None:
         within("the number of fusion.members", len(self.members), 1)
-        one_of("fusion.rule", self.rule, ("sum", "logistic"))
+        one_of("fusion.rule", self.rule, ("sum", "merit", "logistic"))
         within("fusion.folds", self.folds, 2)

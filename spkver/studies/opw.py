@@ -86,8 +86,8 @@ def _written(name: str, heard: dict[tuple[str, bool], list[Heard]], base: Settin
     title = "Recognition by observation weight" if first else "Verification of recognised sentences"
     page, table = [f"# {title}"], [["speech", "system", "measure", "ours", "published"]]
     page.append(
-        f"Digit strings from {markdown(Path(base.corpus.root or '').name)}. Each cell: ours in"
-        " percent / the paper's on DigitVox. What is *chosen* was chosen on other speakers."
+        f"Digit strings from {markdown(Path(base.corpus.root or '').name)}. Ours are in"
+        " percent, as are the paper's, on DigitVox. What is *chosen* was chosen on other speakers."
     )
     for condition in ("clean", "mismatched"):
         development, report = heard[condition, True], heard[condition, False]
@@ -97,10 +97,10 @@ def _written(name: str, heard: dict[tuple[str, bool], list[Heard]], base: Settin
         for label, ours, published in rows:
             cells = list(zip(columns, ours, published or blank, strict=True))
             table += [[condition, label, column, round(a, 2), b] for column, a, b in cells]  # type: ignore[list-item]
-            body.append([label, *(f"{a:.2f}" + f" / {b}" * (b is not None) for _, a, b in cells)])
+            body.append([label, *(text for _, a, b in cells for text in (f"{a:.2f}", _plain(b)))])
         page += [
             f"## {condition.capitalize()}: {len(report)} strings",
-            as_markdown([["", *columns], *body]).rstrip(),
+            as_markdown([["", *(head for c in columns for head in (c, "paper"))], *body]).rstrip(),
         ]
 
     out, text = Path(base.out), "\n\n".join(page) + "\n"
@@ -244,3 +244,7 @@ def _curves(conditions: Mapping[str, list[Heard]]) -> bytes:
         axes.grid(color="0.92")
         axes.legend(loc="lower right", fontsize=8)
     return rendered(figure)
+
+
+def _plain(published: float | None) -> str:
+    return "" if published is None else str(published)

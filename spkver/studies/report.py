@@ -137,7 +137,9 @@ def _html(name: str, pivot: Pivot, caption: str, tidy: Rows, drawings: dict[str,
     blocks = [f"<h1>{escape(name)}</h1>", f"<p>{escape(caption)}</p>"]
     for title, grid in pivot.pages.items():
         blocks += [f"<h2>{escape(title)}</h2>"] * bool(title) + [as_html(pivot.table(grid, True))]
-        blocks += [as_html([_NOTES, *notes])] if (notes := pivot.notes(grid)) else []
+        if notes := pivot.notes(grid):
+            blocks += ["<details><summary>Marked cells</summary>", as_html([_NOTES, *notes])]
+            blocks += ["</details>"]
     blocks += ["<h2>Figures</h2>"] * bool(drawings)
     for stem, svg in drawings.items():
         blocks.append(

@@ -112,7 +112,7 @@ TABLES = {
         ],
     ),
     "table2": Table(
-        "MLLR enrolment from 6 utterances: EER",
+        "MLLR enrolment by Gaussians and classes: EER",
         [
             Entry(_count(classes, "class", "es"), f"{size} Gaussians", _mllr(size, classes), eer)
             for classes, row in _TABLE2.items()

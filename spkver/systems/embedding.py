@@ -16,7 +16,7 @@ from spkver.estimation.projections import (
 )
 from spkver.frontend.networks import NetworkSource
 from spkver.recognition.phrases import Phrases
-from spkver.scoring.embeddings import Cosine, Plda
+from spkver.scoring.embeddings import Cosine, Plda, Wccn
 from spkver.scoring.trials import Trials, UnitScores
 from spkver.settings.parts import setting
 from spkver.systems.base import PoolingSystem, Speakers, Speech
@@ -48,7 +48,9 @@ class EmbeddingSystem(PoolingSystem):
         if self.backend == "cosine":
             return Cosine(embeddings.mean(0))
         speakers = [speech.speakers[i] for i in features.lengths.nonzero()[0]]
-        labels = torch.tensor(speaker_classes(speakers, "PLDA"), device=features.device)
+        labels = torch.tensor(speaker_classes(speakers, self.backend), device=features.device)
+        if self.backend == "wccn":
+            return train_wccn(embeddings, labels)
         return train_plda(embeddings, labels, self.dimensions)
 
     def precompute(self, phrases: Phrases) -> Tensor:
@@ -76,6 +78,15 @@ class EmbeddingSystem(PoolingSystem):
             claimed, tests = trials.speakers[part], precomputed[trials.phrases[part]]
             scores[part] = self.background.compare(means[claimed], counts[claimed], tests)
         return UnitScores.whole(scores, trials, len(precomputed))
+
+
+def train_wccn(embeddings: Tensor, speakers: Tensor) -> Wccn:
+    """The covariance is shrunk halfway to a sphere, since a background shows few directions."""
+    centre = normalize(embeddings).mean(0)
+    centred = normalize(normalize(embeddings) - centre)
+    scatter = Scatter.of([(centred, speakers)], int(speakers.max()) + 1)
+    variances, axes = torch.linalg.eigh(scatter.covariance - scatter.between)
+    return Wccn(centre, (axes / (variances + variances.mean() + 1e-12).sqrt()).float())
 
 
 def train_plda(embeddings: Tensor, speakers: Tensor, most: int) -> Plda:

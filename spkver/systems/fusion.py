@@ -15,10 +15,12 @@ class FusionSystem:
     """A member is a system's name, or the settings in which it differs from the whole."""
 
     members: Sequence[str | Mapping[str, Any]] = setting("fusion.members")
+    also: Sequence[str | Mapping[str, Any]] = ()  # for a recipe that adds to another's
 
     def changes(self) -> list[dict[str, Any]]:
         """What each member sets for itself, by dotted name."""
-        every = [flattened(m) if isinstance(m, Mapping) else {"system": m} for m in self.members]
+        members = *self.members, *self.also
+        every = [flattened(m) if isinstance(m, Mapping) else {"system": m} for m in members]
         for changes in every:
             if "system" not in changes:
                 raise InputError(f"fusion.members: {changes} must name a single system")

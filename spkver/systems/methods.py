@@ -16,6 +16,7 @@ from spkver.systems.trainers import HmmTrainer
 
 _USUAL = "usual"  # in a system's recipe: settings that hold unless the user has changed them
 _DEFAULTS = Settings()
+_FOR_PASSPHRASES = {"pause_ms": 150.0, "mean_of": "speech", "cepstra": 12, "deltas": 2}
 
 
 @dataclass(frozen=True)
@@ -64,10 +65,16 @@ class Design(NamedTuple):
         return cls(settings, [_member(settings, c) for c in changes], changes, reading.taken)
 
     def text_checker(self) -> Method:
-        """The HMMs that check what was said. They take after a system that has any."""
+        """The HMMs that check what was said. They take after a system that has any.
+
+        For pass-phrases it is a UBM.
+        """
         settings, checker = self.settings, Settings("text_check", seed=self.settings.seed)
         checker = replace(checker, training=settings.training, config_dir=settings.config_dir)
-        if self.taken is not None or self.methods[0].system.aligns:
+        if settings.text.learnt:
+            checker = checker.updated({"system": "gmm_ubm", "frontend": _FOR_PASSPHRASES})
+            checker = checker.updated({"frontend.sample_rate": settings.frontend.sample_rate})
+        elif self.taken is not None or self.methods[0].system.aligns:
             groups = ("frontend", "model", "augmentation")
             checker = replace(checker, **{group: getattr(settings, group) for group in groups})
         else:

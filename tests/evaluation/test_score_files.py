@@ -72,7 +72,7 @@ def write(path, values, form="m{0} t{0} {1}\n", head="", shuffled=False):
     [
         ("m{0} t{0} {1}\n", ""),
         ("m{0}\tt{0}\t{1}\r\n\r\n", "\ufeff"),
-        ("{1} m{0} t{0}\n", ""),
+        ("{1} m{0} t{0}\r", ""),
         ('"m{0}","t{0}",{1}\n', "model,test,value\n"),
     ],
 )

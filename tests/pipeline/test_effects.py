@@ -112,7 +112,7 @@ def test_every_setting_of_a_method_has_been_thought_about():
         ("evaluate -m hydra/launcher=local adaptation.tau=1,2", "adaptation.tau has no effect"),
         ("evaluate adaptation.tau=10", "adaptation.tau has no effect with system=hmm_mllr"),
         ("evaluate system=dtw scoring={beam:0}", "scoring.beam has no effect with system=dtw"),
-        ("evaluate system=best frontend=thesis", "frontend.filters has no effect"),
+        ("evaluate system=best fusion.members=[hmm_map]", "fusion.members has no effect"),
         ("evaluate system=best calibrate=false", "calibrate has no effect"),
         ("evaluate cohort.size=3", "cohort.size has no effect without normalization"),
         ("evaluate background=timit", "background.layout has no effect without background.root"),

@@ -19,7 +19,12 @@ def scores_of(results):
 
 
 @pytest.mark.parametrize(
-    "system", [own for own in names("system") if own not in ("embedding", "htk", "text_check")]
+    "system",
+    [
+        own
+        for own in names("system")
+        if own not in ("embedding", "hybrid", "passphrase", "htk", "text_check")
+    ],
 )
 def test_every_system_tells_synthetic_voices_apart(base, system):
     results = evaluate(

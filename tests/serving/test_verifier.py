@@ -197,7 +197,9 @@ def test_a_tone_is_rejected_even_if_voice_and_words_would_pass(store):
 
 def test_a_recording_of_other_words_is_not_enrolled_unless_trusted(store, said):
     verifier, (path, _) = Verifier(store), said("s00-07")
-    verifier._judge.check.penalty = 1000.0  # this small model tells words apart only weakly
+    verifier._judge.listener.check.penalty = (
+        1000.0  # this small model tells words apart only weakly
+    )
     with pytest.raises(InputError, match="does not seem to say 'one one "):
         verifier.enroll("eve", path, "1" * 12)
     assert verifier.speakers() == ["José 2", "alice"]
