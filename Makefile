@@ -50,7 +50,7 @@ gpu-check:
 # Needs root, and Debian's slurm-wlm, munge and iproute2.
 .PHONY: test-slurm
 test-slurm: $(READY)
-	sh tests/slurm/one_node.sh $(BIN)/pytest tests/slurm/check_slurm.py
+	sh tests/slurm/private_slurm.sh $(BIN)/pytest tests/slurm/check_slurm.py
 
 # The English model that ships with the package.
 .PHONY: model

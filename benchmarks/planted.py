@@ -19,7 +19,7 @@ from spkver.scoring.trials import Trials
 from spkver.settings import Settings
 from spkver.systems.base import Speech
 from spkver.systems.methods import Method
-from spkver.systems.scorer import Scorer
+from spkver.systems.scorer import Scorer, enrolled
 
 LEXICON = Lexicon({word: PRONUNCIATIONS[word][:1] for word in DIGITS})
 _BACKGROUND_SPEAKERS = 150
@@ -89,7 +89,7 @@ class Workload(NamedTuple):
         """T-norm and Z-norm take the clients themselves as their cohort."""
         system, enrolment = method.system, (self.enrolment, self.owners)
         scorer = Scorer.of(system, method.normalization, lambda: enrolment)
-        return scorer.scores(system.enroll(*enrolment), self.tests, self.trials)
+        return scorer.scores(enrolled(system, *enrolment), self.tests, self.trials)
 
 
 def yoho_shaped(

@@ -25,6 +25,16 @@ def choose_device(name: str) -> torch.device:
     return torch.device(kind, int(index) if index else runtime.current_device())
 
 
+def devices_from(first: torch.device, count: int) -> list[torch.device]:
+    """So many GPUs in a row. The CPU is one device, whose cores the kernels already share."""
+    if first.type != "cuda":
+        return [first]
+    start = first.index or 0
+    if start + count > torch.cuda.device_count():
+        raise InputError(f"devices={count}: torch sees {torch.cuda.device_count()} GPUs")
+    return [torch.device("cuda", start + index) for index in range(count)]
+
+
 def wait_for(device: torch.device) -> None:
     """Let queued work finish, so that it can be timed."""
     if device.type == "cuda":

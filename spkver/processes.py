@@ -16,11 +16,14 @@ _HARMLESS = (_WATCH, "tqdm_monitor")  # threads that never hold a lock that a wo
 _inherited: list[Callable[[int], int]] = []  # in a forked worker, its work
 
 
-def one_core_each(work: Callable[[int], int], jobs: int, fork: bool) -> Iterator[int]:
+def one_core_each(
+    work: Callable[[int], int], jobs: int, fork: bool, meanwhile: Callable[[], object] | None = None
+) -> Iterator[int]:
     """`work` on each job's number. On small steps, workers that act alone beat torch's threads.
 
     Forked workers also share no interpreter lock, but `work` must then keep to the CPU and leave
     its effects in files. Where a fork is not safe, the workers are threads.
+    Only beside forked workers does this process call `meanwhile`.
     """
     import torch  # late, as sweeps' workers import this before they have their share of cores
 
@@ -36,6 +39,8 @@ def one_core_each(work: Callable[[int], int], jobs: int, fork: bool) -> Iterator
         with warnings.catch_warnings():  # Python also counts the threads that `_may_fork` allows
             warnings.filterwarnings("ignore", ".*use of fork", DeprecationWarning)
             results = executor.map(work, range(jobs))
+        if meanwhile and isinstance(executor, ProcessPoolExecutor):
+            meanwhile()
         yield from results
     except BrokenProcessPool:
         raise ChildProcessError("a worker was killed, perhaps for want of memory") from None

@@ -6,6 +6,8 @@ from math import inf
 from operator import add
 from typing import NamedTuple
 
+import numpy as np
+
 from spkver.batching import budget
 from spkver.errors import InputError
 from spkver.estimation.growth import flat_start, sizes_up_to, split
@@ -21,6 +23,7 @@ from spkver.recognition.phrases import Batch, Phrases
 _FLAT_START_FRAMES = 2**16  # enough for one Gaussian to a state
 _RESIDENT_NUMBERS = 2**27  # larger training sets are read again at every iteration
 _MOST_PARTS, _FRAMES_PER_UPDATE = 16, 32  # for each Gaussian
+_PLENTY_OF_FRAMES = 2**18
 _FLAT = 0  # as a size: an unpruned iteration on a sample of the phrases
 
 
@@ -57,7 +60,8 @@ class Growth:
             self.sizes += [size] * schedule.iterations * (size > done)
         self.batches: list[Batch] = []
         self.sketches: dict[int, Band | None] = {}
-        self.latest: dict[int, Statistics] = {}  # of each part of the phrases
+        self.latest: list[Statistics] = []  # of each part of the phrases, the newest last
+        self.updates = 0  # at this size
         self.size = -1
 
     @property
@@ -79,8 +83,9 @@ class Growth:
     def iterate(self, number: int) -> None:
         if self.sizes[number] != self.size:
             self._begin_size(self.sizes[number])
-        self._reestimate()
-        if self.size != _FLAT and self.size not in self.sizes[number + 1 :]:
+        last = self.size not in self.sizes[number + 1 :]
+        self._reestimate(last)
+        if last and self.size != _FLAT:
             self.smallest = self.background.model if self.size == 1 else self.smallest
             if self.keep and self.rank.number == 0:
                 self.keep(self.size, self.background)
@@ -91,7 +96,9 @@ class Growth:
         if size == _FLAT or self.size <= _FLAT:
             whole = self.sample if size == _FLAT else self.phrases
             if len(whole) < ranks:
-                raise InputError(f"training.devices={ranks}: there are fewer utterances than that")
+                raise InputError(
+                    f"training is shared among {ranks} devices, but has fewer utterances"
+                )
             self.share = whole.select(range(rank, len(whole), ranks))
             batches = self.share.batches(units.network)
         else:
@@ -101,31 +108,50 @@ class Growth:
         if size > 1:
             model = split(model, size, self.schedule.frames_per_gaussian, self.schedule.seed)
         self.background, self.size = self.background._replace(model=model), size
-        self.latest.clear()
+        self.latest, self.updates = [], 0
 
-    def _reestimate(self) -> None:
-        """A pass over the data in parts, each followed by an update from the latest of them all."""
+    def _reestimate(self, last: bool) -> None:
+        """Read some parts of the data, each followed by an update from the latest so many.
+
+        A size's `last` update is from every part.
+        """
         model, units, history = self.background
-        parts = self._parts
-        for part in range(parts):
+        parts, read = self._parts
+        for step in range(read):
+            part, self.updates = self.updates % parts, self.updates + 1
             share = accumulate(model, (self._part(b, part, parts) for b in self._loaded()))
-            self.latest[part] = Statistics(*map(self.rank.total, vars(share).values()))
-            statistics = reduce(add, self.latest.values())
+            whole = Statistics(*map(self.rank.total, vars(share).values()))
+            self.latest = [*self.latest, whole][-parts:]
+            used = self.latest if last and step == read - 1 else self.latest[-read:]
+            statistics = reduce(add, used)
             model = baum_welch(model, statistics, self.floor)
-        if not statistics.phrases:
+        seen = reduce(add, self.latest)
+        if not seen.phrases:
             raise InputError("every background utterance is silent or too short for its prompt")
-        failed = len(self.phrases if self.size else self.sample) - int(statistics.phrases)
-        step = Iteration(self.size, statistics.log_likelihood_per_frame, failed)
-        model = model.replace(occupancy=statistics.counts.sum(2))
-        self.background = Background(model, units, [*history, step])
+        tried = np.arange(len(self.phrases if self.size else self.sample)) % parts < self.updates
+        failed = int(tried.sum() - int(seen.phrases))
+        iteration = Iteration(self.size, statistics.log_likelihood_per_frame, failed)
+        model = model.replace(occupancy=seen.counts.sum(2))
+        self.background = Background(model, units, [*history, iteration])
 
     @property
-    def _parts(self) -> int:
-        """A plain mixture converges slowly, so it is updated as often as its frames allow."""
-        if self.size <= 1 or len(self.background.units.labels) > 1:
-            return 1
-        allowed = int(self.phrases.features.lengths.sum()) // (_FRAMES_PER_UPDATE * self.size)
-        return max(1, min(allowed, len(self.phrases) // 32, _MOST_PARTS))
+    def _parts(self) -> tuple[int, int]:
+        """The parts of the phrases, and how many of them one iteration reads.
+
+        A plain mixture converges slowly, so it is updated as often as its frames allow.
+        With plenty of frames, two updates from halves gain as much as one from the whole.
+        """
+        frames, pdfs = int(self.phrases.features.lengths.sum()), len(self.background.units.labels)
+        allowed = frames // (_FRAMES_PER_UPDATE * pdfs * max(self.size, 1))
+        parts = min(allowed, len(self.phrases) // 32, _MOST_PARTS if pdfs == 1 else 4)
+        if (
+            self.size
+            and frames >= _PLENTY_OF_FRAMES
+            and parts >= 4
+            and self.schedule.iterations > 1
+        ):
+            return parts, -(-parts // 2)
+        return (max(parts, 1),) * 2 if pdfs == 1 and self.size > 1 else (1, 1)
 
     def _part(self, batch: Batch, part: int, parts: int) -> Batch:
         """The same phrases, whatever the ranks and batches."""
@@ -133,9 +159,8 @@ class Growth:
         return batch.rows((places % parts == part).nonzero()[:, 0]) if parts > 1 else batch
 
     def _narrowed(self, model: HmmSet, index: int, batch: Batch, beam: float) -> Batch:
-        several = min(model.log_weights.shape[1:]) > 1  # states, and Gaussians
-        if several and index not in self.sketches:
-            smallest = (self.smallest or model).to(self.rank.device)
+        if self.smallest and model.log_weights.shape[1] > 1 and index not in self.sketches:
+            smallest = self.smallest.to(self.rank.device)
             self.sketches[index] = sketched(smallest, batch, beam + SKETCH_MARGIN).band
         batch = narrowed(model, batch, beam, self.sketches.get(index))
         no_frames = batch.frames._replace(features=batch.frames.features.new_empty(0))

@@ -14,7 +14,7 @@ from spkver.batching import budget, padded_batches
 from spkver.data.audio import Recording
 from spkver.errors import InputError
 from spkver.frontend.padding import Padded, unpadded
-from spkver.frontend.silence import audible
+from spkver.frontend.silence import all_audible
 
 Frontend = Any
 """An `nn.Module` from waveforms [batch, samples] and their lengths to features and theirs.
@@ -46,9 +46,7 @@ def extract(
                 f" band (frontend.sample_rate={frontend.sample_rate})"
             )
         signals = [recordings[i].samples for i in members]
-        signals = [
-            audible(signal, rate, frontend.pause_ms) if cut else signal for signal in signals
-        ]
+        signals = all_audible(signals, rate, frontend.pause_ms) if cut else signals
         for batch in padded_batches([(len(s), 1) for s in signals], budget(device) // 64):
             features, lengths = _features(frontend, [signals[i] for i in batch], rate, device)
             phrases = unpadded(features.to(keep_on or device), lengths)

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.nn.functional import pad
 from torchaudio.functional import create_dct, lfilter
 
+from spkver import kernels
 from spkver.errors import InputError
 from spkver.frontend.padding import masked, row_means
 from spkver.serialization import storable
@@ -33,7 +34,6 @@ storable(TdnnSettings)
 class Spectra(NamedTuple):
     energies: Tensor  # [batch, frames, filters]
     lengths: Tensor  # [batch]
-    speech: Tensor  # [batch, 1, frames], weights for a mean
     log_energies: Any  # [batch, frames, 1], of whole frames, if they are needed
     pitch: list[Tensor]  # [batch, frames, 2], if it is wanted
 
@@ -85,20 +85,26 @@ class Mfcc(nn.Module):
             waveforms = waveforms - row_means(waveforms[..., None], lengths)[..., 0]
         lengths = ((lengths - size) // self.shift + 1).clamp(min=0)
 
-        power = self._power_spectra(waveforms)
-        energies = ((power if settings.power else power.sqrt()) @ self.filters).clamp_(min=1)
+        framing = kernels.Framing(self.window, self.shift, settings.preemphasis, self.fft_size)
+        if settings.power and not settings.pitch:
+            energies = kernels.filter_energies(waveforms, lengths, framing, self.filters)
+        else:
+            power = kernels.power_spectra(waveforms, framing)
+            energies = (power if settings.power else power.sqrt()) @ self.filters
+        energies = energies.clamp_(min=1)
         if settings.dereverb:
             energies = _without_echoes(energies, settings.dereverb, settings.shift_ms)
         return Spectra(
             energies,
             lengths,
-            self._speech_weights(energies, lengths),
             self._log_energies(waveforms) if settings.energy == "log" or settings.vad_db else None,
             [self._pitch(power)] if settings.pitch else [],
         )
 
     def features_of(self, spectra: Spectra) -> tuple[Tensor, Tensor]:
-        settings, (energies, lengths, speech, log_energies, pitch) = self.settings, spectra
+        settings, (energies, lengths, log_energies, pitch) = self.settings, spectra
+        weighted = settings.root or settings.level or settings.mean_of == "speech"
+        speech: Any = self._speech_weights(energies, lengths) if weighted else None
         statics = self._compressed(energies, speech) @ self.cosines
         if settings.energy == "log":
             statics = torch.cat([statics, log_energies], 2)
@@ -158,19 +164,6 @@ class Mfcc(nn.Module):
     def _log_energies(self, waveforms: Tensor) -> Tensor:
         squares = (waveforms * _FULL_SCALE).square().unfold(1, len(self.window), self.shift)
         return squares.sum(2, keepdim=True).clamp(min=1).log()
-
-    def _power_spectra(self, waveforms: Tensor) -> Tensor:
-        size, k = len(self.window), self.settings.preemphasis
-        raw = waveforms.unfold(1, size, self.shift)
-        frames = raw.new_empty(*raw.shape[:2], self.fft_size)
-        frames[..., size:] = 0
-        emphasised = torch.sub(waveforms[:, 1:], waveforms[:, :-1], alpha=k)
-        torch.mul(
-            emphasised.unfold(1, size - 1, self.shift), self.window[1:], out=frames[..., 1:size]
-        )
-        frames[..., 0] = raw[..., 0] * (1 - k) * self.window[0]  # a frame sees nothing before it
-        squares = torch.view_as_real(torch.fft.rfft(frames)).square_()
-        return squares[..., 0] + squares[..., 1]
 
 
 def low_order_columns(settings: FrontendSettings, kept: int, dim: int) -> tuple[int, ...]:

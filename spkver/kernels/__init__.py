@@ -19,6 +19,7 @@ from spkver.kernels.operands import (
     Alignment,
     Backend,
     Band,
+    Framing,
     Gaussians,
     Graphs,
     Moments,
@@ -26,24 +27,29 @@ from spkver.kernels.operands import (
     Runs,
     Trellis,
 )
+from spkver.kernels.reference import power_spectra
 from spkver.kernels.vetting import Vetted
 
 __all__ = [
     "Alignment",
     "Band",
+    "Framing",
     "Gaussians",
     "Graphs",
     "Moments",
     "Posteriors",
     "Runs",
     "Trellis",
+    "adapted_log_likelihoods",
     "dense_runs",
     "expectations",
+    "filter_energies",
     "forward",
     "forward_backward",
     "log_densities",
     "log_likelihoods",
     "moments",
+    "power_spectra",
     "shortlist",
     "shortlisted",
     "uncompiled",
@@ -52,6 +58,7 @@ __all__ = [
 ]
 
 _DENSE_RUN = 512  # frames; short enough to share one pdf's work among threads
+_SHORTEST_WINDOW = 8  # samples, that the CPU's kernel takes
 _MOST_PLAIN_WORK = 2**24
 _tuned = ContextVar("tuned", default=True)
 
@@ -83,12 +90,49 @@ def uncompiled() -> Iterator[None]:
         _tuned.reset(token)
 
 
+def filter_energies(
+    waveforms: Tensor, lengths: Tensor, framing: Framing, filters: Tensor
+) -> Tensor:
+    """The `power_spectra` of `waveforms` [batch, samples] through `filters` [bins, filters].
+
+    That is [batch, frames, filters], of which only each row's first `lengths` frames are defined.
+    """
+    size, bins = len(framing.window), framing.fft_size // 2 + 1
+    if not size <= min(waveforms.shape[1], framing.fft_size) or len(filters) != bins:
+        raise InputError(f"a window of {size} fits neither the waveforms nor the filters")
+    kinds = {tensor.dtype for tensor in (waveforms, framing.window, filters)}
+    plain = _tracked(waveforms, filters) or torch.compiler.is_compiling() or torch.jit.is_tracing()
+    if not plain and kinds == {torch.float32} and size >= _SHORTEST_WINDOW:
+        kernels = backend(waveforms.device, work=waveforms.numel())
+        if hasattr(kernels, "filter_energies"):
+            return kernels.filter_energies(waveforms, lengths.long(), framing, filters)
+    return power_spectra(waveforms, framing) @ filters
+
+
 def log_likelihoods(gaussians: Gaussians, features: Tensor, runs: Runs) -> Tensor:
     """Mixture log-likelihoods [cells] of the chosen runs of `features` [frames, dim]."""
     kernels, features = _for_mixtures(gaussians, features, runs)
     if _tracked(features, *gaussians):
         return gradients.log_likelihoods(kernels, gaussians, features, runs)
     return kernels.log_likelihoods(gaussians, features, runs)
+
+
+def adapted_log_likelihoods(
+    gaussians: Gaussians, means: Tensor, features: Tensor, runs: Runs
+) -> Tensor:
+    """Log-likelihoods [speakers, cells] of the same runs under each speaker's `means`.
+
+    Those are [speakers, pdfs, mixtures, dim], in place of the means of one speaker's `gaussians`.
+    """
+    adapted = gaussians._replace(means=means)
+    kernels, features = _for_mixtures(adapted, features, runs, differentiable=False)
+    if gaussians.means.shape != (1, *means.shape[1:]):
+        raise InputError(f"means {[*means.shape]} cannot replace {[*gaussians.means.shape]}")
+    if hasattr(kernels, "adapted_log_likelihoods") and not _tracked(gaussians.means):
+        return kernels.adapted_log_likelihoods(gaussians, means, features, runs)
+    speakers = torch.arange(len(means), device=means.device)[:, None]
+    each = Runs.of(speakers, runs.pdfs, runs.frames, runs.lengths)
+    return log_likelihoods(adapted, features, each).view(len(means), runs.cells)
 
 
 def log_densities(gaussians: Gaussians, features: Tensor, runs: Runs) -> Tensor:

@@ -22,6 +22,15 @@ TIE = 1e-6
 """Path scores this close are equal, up to the order of float64 additions."""
 
 
+class Framing(NamedTuple):
+    """How waveforms are cut into frames, and those made ready for an FFT."""
+
+    window: Tensor  # [samples]
+    shift: int  # samples
+    preemphasis: float
+    fft_size: int  # a power of two, no shorter than the window
+
+
 class Gaussians(NamedTuple):
     """Diagonal mixtures. A `speakers` axis of size 1 is shared by all speakers."""
 

@@ -44,7 +44,10 @@ class FeatureCache:
         self.intact: set[Path] = set()
         self.places: dict[int, tuple[int, int, int]] = {}
 
-    def features(self, sources: Sequence[Source], stamps: dict[str, tuple]) -> Features:
+    def features(
+        self, sources: Sequence[Source], stamps: dict[str, tuple], meanwhile: Callable | None = None
+    ) -> Features:
+        """`meanwhile` may be called while workers compute them. It must ask for no features."""
         keys = [_key(source, stamps[source.path]) for source in sources]
         with timed("features"), locked(self.folder / "all"):
             self._find_shards()
@@ -57,7 +60,7 @@ class FeatureCache:
                 if keyed[0] not in self.places
             ]
             if missing:
-                self._add(missing)
+                self._add(missing, meanwhile)
                 self._find_shards()
         features = self._at(keys)
         for shard in np.unique(features.places[:, 0]):
@@ -92,7 +95,7 @@ class FeatureCache:
                 path.unlink(missing_ok=True)
         return not used <= self.intact
 
-    def _add(self, missing: list[tuple[int, Source]]) -> None:
+    def _add(self, missing: list[tuple[int, Source]], meanwhile: Callable | None) -> None:
         total, cores = len(missing), torch.get_num_threads()
         count = min(total, cores * -(-total // (cores * _SHARD)))
 
@@ -100,8 +103,10 @@ class FeatureCache:
             return self._write(missing[shard * total // count : (shard + 1) * total // count])
 
         fork = self.device == CPU and total >= _WORTH_A_FORK
+        if fork:  # so that the workers inherit any compiled code
+            self.compute([missing[0][1]])
         with tqdm(desc="features", total=total, disable=None, leave=False) as bar:
-            for written in one_core_each(write, count, fork):
+            for written in one_core_each(write, count, fork, meanwhile):
                 bar.update(written)
 
     def _write(self, shard: list[tuple[int, Source]]) -> int:

@@ -8,7 +8,8 @@ from torch import Tensor
 
 from spkver.batching import budget, slices
 from spkver.cache import cached, stamps_of_files
-from spkver.data.protocol import Protocol, Trial
+from spkver.data.protocol import Protocol, Trial, utterances_of
+from spkver.devices import devices_from
 from spkver.errors import InputError
 from spkver.frontend.extraction import Frontend
 from spkver.journal import timed
@@ -17,9 +18,10 @@ from spkver.pipeline.frontends import fitted_frontend, fitting_options
 from spkver.pipeline.workspace import Workspace
 from spkver.settings import Settings
 from spkver.settings.parts import lasting
-from spkver.systems import System
+from spkver.sharing import sharing
+from spkver.systems import Speech, System
 from spkver.systems.methods import Method
-from spkver.systems.scorer import Scorer
+from spkver.systems.scorer import Scorer, enrolled
 
 
 class Stages:
@@ -32,12 +34,14 @@ class Stages:
         """Scores [trials], NaN for those that cannot be judged; and what was estimated."""
         space, protocol, method = self.space, self.protocol, self.method
         frontend = self.frontend  # audio to features, with any projection fitted
+        self._prefetch(trials)
         system = self.system  # trained on the background's features
-        with timed("enroll"):
-            clients = system.enroll(*space.enrolment(frontend, protocol.enroll))
+        devices = devices_from(space.device, method.settings.training.devices)
+        with timed("enroll"), sharing(devices):
+            clients = enrolled(system, *space.enrolment(frontend, protocol.enroll))
             cohort = partial(space.enrolment, frontend, protocol.cohort)
             scorer = Scorer.of(system, method.normalization, cohort)
-        with timed("score"):
+        with timed("score"), sharing(devices):
             scores = scorer.scores(clients, *space.tests(frontend, protocol.enroll, trials))
         rate = None if space.ready_made else frontend.sample_rate
         return scores, {
@@ -57,7 +61,7 @@ class Stages:
             raise InputError(
                 "model.semicontinuous needs energy and two orders of deltas: frontend=opw"
             )
-        speech = self.space.speech(self.frontend, self.protocol.background)
+        speech = self._speech
         with timed("train"):
             return self.method.system.fit(speech)
 
@@ -70,6 +74,18 @@ class Stages:
             precomputed = system.precompute(phrases.select(range(part.start, part.stop)))
             found.append(system.distances(precomputed))
         return torch.cat(found).tolist()  # type: ignore[arg-type]
+
+    @cached_property
+    def _speech(self) -> Speech:
+        return self.space.speech(self.frontend, self.protocol.background)
+
+    def _prefetch(self, trials: list[Trial]) -> None:
+        """The features of all but the background, on which a GPU can train meanwhile."""
+        protocol = self.protocol
+        cohort = utterances_of(protocol.cohort) if self.method.normalization.needs_cohort else []
+        names = [*utterances_of(protocol.enroll), *cohort, *sorted({t.utterance for t in trials})]
+        if len(self._speech.phrases):
+            self.space.prefetch(self.frontend, names, lambda: self.system)
 
     @property
     def fingerprint(self) -> object:

@@ -171,7 +171,7 @@ class Task:
         ]
 
 
-def _reads_text(settings: Settings, prompted: bool, evaluating: bool = True) -> bool:
+def _reads_text(settings: Settings, prompted: bool, evaluating: bool) -> bool:
     settings, methods, *_ = Design.of(settings)
     text = settings.text
     checks = not text.learnt and (not evaluating or text.checked(prompted) or text.wrong)

@@ -1,6 +1,6 @@
 """A task on a device, with its cache: from names of utterances to phrases."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from functools import cached_property, partial
 from pathlib import Path
@@ -116,6 +116,13 @@ class Workspace:
             self._features_of(part).features(sources, self.stamps)
         features = self._features_of(frontend).features(sources, self.stamps)
         return Phrases(features, list(map(self.task.prompt, names, asked or [""] * len(names))))
+
+    def prefetch(self, frontend: Frontend, names: Sequence[str], meanwhile: Callable) -> None:
+        """Cache these utterances' MFCCs in one go. A GPU may do the work of `meanwhile` then."""
+        if isinstance(frontend, Mfcc):
+            sources = [self.task.corpus.utterances[name].source for name in names]
+            spare = meanwhile if self.device != CPU else None  # the workers have every core
+            self._features_of(frontend).features(sources, self.stamps, spare)
 
     def speech(self, frontend: Frontend, names: Sequence[str]) -> Speech:
         corpus = self.task.corpus

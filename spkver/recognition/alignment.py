@@ -116,7 +116,7 @@ def sketched_batches(model: HmmSet, units: Units, phrases: Phrases, beam: float)
 def narrowed(model: HmmSet, batch: Batch, beam: float, sketch: Band | None = None) -> Batch:
     """The batch cut down to the paths within `beam` of the model's best, inside any `sketch`."""
     batch = batch._replace(band=sketch) if sketch else sketched(model, batch, beam)
-    exact = batch.prealigned or (batch.band and model.means.shape[2] == 1)
+    exact = batch.prealigned or (batch.band and not sketch and model.means.shape[2] == 1)
     if exact or beam == inf or batch.graphs.pdfs.shape[1] == 1:
         return batch
     return batch._replace(band=kernels.viterbi(build_trellis(model, batch)[0], beam).band)

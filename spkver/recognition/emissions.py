@@ -1,15 +1,44 @@
 """An HMM's emissions on a batch of phrases, as a trellis for the kernels to search."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
+from spkver import kernels
+from spkver.batching import budget, slices
 from spkver.kernels import Band, Runs, Trellis
 from spkver.kernels.operands import log_complement
 from spkver.models.hmm_set import HmmSet, TransformedHmmSet
 from spkver.recognition.phrases import Batch, Frames
+
+
+class Stack(NamedTuple):
+    """Speakers who differ from the background only in their means, each on every row of a batch."""
+
+    background: HmmSet
+    means: Tensor  # [speakers, pdfs, mixtures, dim]
+    places: Tensor  # [trials], of each one's speaker among these
+
+    def emit(
+        self, frames: Frames, pdfs: Tensor, starts: Tensor, lengths: Tensor
+    ) -> tuple[Tensor, Runs]:
+        """Log-likelihoods [speakers, cells] of runs [batch, runs] of each row's frames."""
+        runs = Runs.of(pdfs.new_zeros(()), pdfs, frames.starts[:, None] + starts, lengths)
+        operands = self.background.gaussians(), self.means, frames.features, runs
+        return kernels.adapted_log_likelihoods(*operands), runs
+
+    def trellis(self, model: HmmSet, batch: Batch, speakers: Tensor, rows: Tensor) -> Trellis:
+        """As `build_trellis` gives it for the trials' `rows` of a batch with a band."""
+        assert batch.band
+        pdfs, (start, stop) = batch.graphs.pdfs[batch.graph].clamp(min=0), batch.band
+        emissions, runs = self.emit(batch.frames, pdfs, start, stop - start)
+        offsets = (runs.offsets.view_as(pdfs) - start)[rows] + runs.cells * self.places[:, None]
+        batch = batch.rows(rows)
+        return _trellis(
+            model, batch, speakers, pdfs[rows], batch.band, offsets, emissions.flatten()
+        )
 
 
 def build_trellis(model: Any, batch: Batch, speakers: Tensor | None = None) -> tuple[Trellis, Runs]:
@@ -57,6 +86,7 @@ def _trellis(model: Any, batch: Batch, speakers: Tensor, pdfs: Tensor, *cells: A
     return Trellis(batch.graphs, batch.graph, frames.lengths, frames.longest, *steps, *cells)
 
 
+@torch.no_grad()
 def sketch_trellis(model: HmmSet, batch: Batch) -> Trellis:
     """Every cell, with each mixture as one Gaussian of its mean and variance.
 
@@ -64,15 +94,16 @@ def sketch_trellis(model: HmmSet, batch: Batch) -> Trellis:
     """
     weights, frames = model.log_weights[0, ..., None].exp(), batch.frames
     means = (weights * model.means[0]).sum(1)
-    precisions = 1 / (weights * (model.variances[0] + (model.means[0] - means[:, None]) ** 2)).sum(
-        1
-    )
+    spreads = model.variances[0] + (model.means[0] - means[:, None]) ** 2
+    precisions = 1 / (weights * spreads).sum(1)
     centre = means.mean(0)
-    means, x = means - centre, frames.features - centre
+    means, x = means - centre, frames.features
     constants = (precisions.log() - means**2 * precisions).sum(1, keepdim=True) / 2
-    table = torch.addmm(constants, means * precisions, x.T).addmm_(
-        precisions, x.square_().T, alpha=-0.5
-    )
+    table = x.new_empty(len(means), len(x))
+    for part in slices(len(x), 16 * (len(means) + x.shape[1]), budget(x.device)):  # in the cache
+        centred = (x[part] - centre).T
+        torch.addmm(constants, means * precisions, centred, out=table[:, part])
+        table[:, part].addmm_(precisions, centred.square_(), alpha=-0.5)
 
     pdfs = batch.graphs.pdfs[batch.graph]
     band, pdfs = (
@@ -87,9 +118,8 @@ def sketch_trellis(model: HmmSet, batch: Batch) -> Trellis:
 def log_transitions(model: HmmSet, speakers: Tensor, pdfs: Tensor) -> tuple[Tensor, Tensor]:
     """Of staying and of leaving, for `speakers` [batch] in `pdfs` [batch, states]."""
     rows = speakers % len(model.log_stay)
-    return model.log_stay[rows].gather(1, pdfs), log_complement(model.log_stay)[rows].gather(
-        1, pdfs
-    )
+    log_stay, log_leave = model.log_stay[rows], log_complement(model.log_stay)[rows]
+    return log_stay.gather(1, pdfs), log_leave.gather(1, pdfs)
 
 
 def emit(

@@ -10,15 +10,18 @@ from torch.nn.functional import pad
 
 from spkver import kernels
 from spkver.batching import starts_of, sums
+from spkver.kernels import Trellis
 from spkver.language.units import Units
 from spkver.models.hmm_set import HmmSet, TransformedHmmSet
 from spkver.recognition.alignment import Aligned, Segments
-from spkver.recognition.emissions import build_trellis, emit, log_transitions
-from spkver.recognition.phrases import Batch, Frames, Phrases
+from spkver.recognition.emissions import Stack, build_trellis, emit, log_transitions
+from spkver.recognition.phrases import Frames, Phrases
 from spkver.scoring.trials import Trials, UnitScores
 
-Search = Callable[[HmmSet, Tensor, Tensor], Tensor]
+Search = Callable[[HmmSet, Tensor, Tensor, Stack | None], Tensor]
 """Scores [rows, segments] of a model's speakers [rows] on some rows [rows] of a batch."""
+
+_FEWEST_STACKED = 3  # speakers
 
 
 class Scoring(NamedTuple):
@@ -51,16 +54,27 @@ def likelihood_ratios(
         if isinstance(models, TransformedHmmSet):
             cost += 2 * phrases.features.dim * int(batch.segments.lengths.sum(1).max())
         every = torch.arange(len(group), device=group.device)
-        baseline = search(background, every * 0, every)
+        baseline = search(background, every * 0, every, None)
         durations = _by_group(batch.segments.lengths, group)
         for chosen, rows in trials.on(batch.phrase, cost):
-            ratios = search(models, trials.speakers[chosen], rows) - baseline[rows]
-            means = _by_group(ratios, group[rows], durations.shape[1]) / durations[rows].clamp(
-                min=1
-            )
-            row, unit = durations[rows].nonzero().T
-            values[first[chosen][row] + unit] = means[row, unit].float()
+            speakers = trials.speakers[chosen]
+            stack = _stack(background, models, speakers, len(group))
+            ratios = search(models, speakers, rows, stack) - baseline[rows]
+            totals, frames = _by_group(ratios, group[rows], durations.shape[1]), durations[rows]
+            row, unit = frames.nonzero().T
+            values[first[chosen][row] + unit] = (totals / frames.clamp(min=1))[row, unit].float()
     return UnitScores(values, sizes, trials.phrases)
+
+
+def _stack(background: HmmSet, models: HmmSet, speakers: Tensor, phrases: int) -> Stack | None:
+    """For the sorted `speakers` of some trials, if nearly all are tried on all the phrases."""
+    shared = all(len(table) == 1 for table in (models.variances, models.log_weights))
+    if not shared or type(models) is not HmmSet or len(speakers) < _FEWEST_STACKED * phrases:
+        return None
+    distinct, places = speakers.unique_consecutive(return_inverse=True)
+    if len(distinct) * phrases > 1.5 * len(speakers):
+        return None
+    return Stack(models.replace(means=background.means), models.means[distinct], places)
 
 
 def _groups(segments: Segments, units: Units, scoring: Scoring) -> Tensor:
@@ -87,24 +101,29 @@ def _search(
     if not scoring.beam:
         frames = phrases.frames(members)
 
-        def shared(model: HmmSet, speakers: Tensor, rows: Tensor) -> Tensor:
-            return path_scores(model, speakers, frames.rows(rows), segments.rows(rows))
+        def shared(model: HmmSet, speakers: Tensor, rows: Tensor, stack: Stack | None) -> Tensor:
+            if stack is None:
+                return path_scores(model, speakers, frames.rows(rows), segments.rows(rows))
+            return _stacked_path_scores(model, stack, frames, segments, speakers, rows)
 
-        return shared, frames.longest + 24 * segments.pdfs.shape[1]
+        return shared, frames.longest + 12 * segments.pdfs.shape[1]
 
     networks = [units.network(phrases.prompts[member]) for member in members]
     batch = phrases.batch(members, networks)._replace(band=aligned.band)
-    states, whole = batch.graphs.pdfs.shape[1], scoring.by == "utterance"
+    states, totals = batch.graphs.pdfs.shape[1], scoring.by == "utterance" and scoring.silence
 
-    def searched(model: HmmSet, speakers: Tensor, rows: Tensor) -> Tensor:
-        if whole and scoring.silence:  # only the total matters
-            log_best = kernels.forward(build_trellis(model, batch.rows(rows), speakers)[0], True)
-            return pad(log_best[:, None], (0, segments.pdfs.shape[1] - 1))
-        return _searched_path_scores(model, speakers, batch.rows(rows), segments.rows(rows))
+    def searched(model: HmmSet, speakers: Tensor, rows: Tensor, stack: Stack | None) -> Tensor:
+        if stack and batch.band:
+            trellis = stack.trellis(model, batch, speakers, rows)
+        else:
+            trellis, _ = build_trellis(model, batch.rows(rows), speakers)
+        if totals:  # no path is needed
+            return pad(kernels.forward(trellis, True)[:, None], (0, segments.pdfs.shape[1] - 1))
+        return _searched_path_scores(trellis, segments.rows(rows))
 
     if batch.band and phrases.device.type == "cpu":
         cells = int((batch.band.stop - batch.band.start).sum(1).max())
-        return searched, 24 * states + 8 * batch.frames.longest + cells
+        return searched, 8 * states + (0 if totals else 8 * batch.frames.longest) + cells
     return searched, (24 + batch.frames.longest) * states
 
 
@@ -112,15 +131,28 @@ def path_scores(model: HmmSet, speakers: Tensor, frames: Frames, segments: Segme
     """The score of each of the given segments, [batch, segments]."""
     pdfs, lengths = segments.pdfs, segments.lengths
     emissions, _ = emit(model, frames, speakers, pdfs, segments.starts, lengths)
-    log_stay, log_leave = log_transitions(model, speakers, pdfs)
-    return sums(emissions, lengths) + (lengths - 1) * log_stay + log_leave
+    return sums(emissions, lengths) + _log_steps(model, speakers, segments)
 
 
-def _searched_path_scores(
-    model: HmmSet, speakers: Tensor, batch: Batch, segments: Segments
+def _stacked_path_scores(
+    model: HmmSet, stack: Stack, frames: Frames, segments: Segments, speakers: Tensor, rows: Tensor
 ) -> Tensor:
+    """`path_scores` of the trials' `rows`."""
+    emissions, _ = stack.emit(frames, segments.pdfs, segments.starts, segments.lengths)
+    table = sums(emissions.flatten(), segments.lengths.expand(len(emissions), -1, -1))
+    if len(model.log_stay) == 1:
+        return (table + _log_steps(model, segments.pdfs[:, 0], segments))[stack.places, rows]
+    return table[stack.places, rows] + _log_steps(model, speakers, segments.rows(rows))
+
+
+def _log_steps(model: HmmSet, speakers: Tensor, segments: Segments) -> Tensor:
+    """The transitions' part of each segment's score."""
+    log_stay, log_leave = log_transitions(model, speakers, segments.pdfs)
+    return (segments.lengths - 1) * log_stay + log_leave
+
+
+def _searched_path_scores(trellis: Trellis, segments: Segments) -> Tensor:
     """The score that the model's own best path gathers during each of the given segments."""
-    trellis, _ = build_trellis(model, batch, speakers)
     path = kernels.viterbi(trellis).path
     stays = path == pad(path[:, 1:], (0, 1), value=-1)
     real, path = path >= 0, path.clamp(min=0)
@@ -129,6 +161,5 @@ def _searched_path_scores(
     running = pad(
         (trellis.emissions[cells * real] + steps).where(real, nan).double().cumsum(1), (1, 0)
     )
-    return running.gather(1, segments.starts + segments.lengths) - running.gather(
-        1, segments.starts
-    )
+    ends = segments.starts + segments.lengths
+    return running.gather(1, ends) - running.gather(1, segments.starts)

@@ -28,13 +28,21 @@ class Trials:
         every = torch.arange(phrases, device=speakers.device)
         return cls(speakers.repeat_interleave(phrases), every.repeat(len(speakers)))
 
+    def within(self, part: slice) -> tuple[Tensor, "Trials"]:
+        """Which trials are of some phrases, and those with the phrases numbered from 0."""
+        phrases, order = self._by_phrase
+        first, stop = torch.searchsorted(phrases, phrases.new_tensor([part.start, part.stop]))
+        places = order[first:stop].sort().values
+        return places, Trials(self.speakers[places], self.phrases[places] - part.start)
+
     def on(self, members: Tensor, cost: int) -> Iterator[tuple[Tensor, Tensor]]:
         """The trials of some phrases, a budget at a time: their places, and their phrases' rows."""
         phrases, order = self._by_phrase
         first, stop = (torch.searchsorted(phrases, members, right=side) for side in (False, True))
         trials, rows = order[spans(first, stop - first)], torch.repeat_interleave(stop - first)
         by_speaker = self.speakers[trials].argsort(stable=True)  # few models stay in the cache
-        for part in slices(len(trials), cost, budget(members.device)):
+        limit, one_speaker = budget(members.device), max(cost * len(members), 1)
+        for part in slices(len(trials), cost, limit - limit % one_speaker or limit):
             yield trials[by_speaker[part]], rows[by_speaker[part]]
 
     @cached_property

@@ -105,9 +105,9 @@ class Judge:
         frontends = json.dumps([part.settings["frontend"] for part in parts])
         return Speaker(self.model.identity, frontends, count, statistics, quality, passphrase)
 
-    def passphrase(self, takes: Sequence[Recording], earlier: Speaker | None) -> Passphrase:
-        heard = [self._downsampled(take) for take in takes]
-        return self.listener.learnt(heard, earlier.passphrase if earlier else None)
+    def passphrase(self, takes: Sequence[Analysis], earlier: Speaker | None) -> Passphrase:
+        wordings = [take.wording for take in takes]
+        return self.listener.learnt(wordings, earlier.passphrase if earlier else None)
 
     def voices(self, speakers: Sequence[Speaker]) -> Voices:
         by_member = []

@@ -127,17 +127,17 @@ class Verifier:
             )
         recordings = [recording_of(clip, rate, f"recording {i}") for i, clip in enumerate(clips, 1)]
         texts *= len(clips) // len(texts)
-        prompts = [self._prompt_of(t, r.name) for r, t in zip(recordings, texts, strict=True)]
+        prompts = self._prompts_of([recording.name for recording in recordings], texts)
         analysis = [
             self._fit_to_enrol(recording, prompt, trust_text or not prompt)
             for recording, prompt in zip(recordings, prompts, strict=True)
         ]
-        phrase = None if add or text is not None else self._judge.passphrase(recordings, None)
+        phrase = None if add or text is not None else self._judge.passphrase(analysis, None)
         with self.store.writing():
             path, earlier = self.store.path(name), self.store.read(name) if add else None
             if earlier:
                 _check_kind(name, earlier.passphrase, prompts[0])
-                phrase = earlier.passphrase and self._judge.passphrase(recordings, earlier)
+                phrase = earlier.passphrase and self._judge.passphrase(analysis, earlier)
             if earlier and not force:
                 self._check_same_voice(name, earlier, analysis)
             if not add and not overwrite and path.exists():
@@ -230,11 +230,16 @@ class Verifier:
         self.store.delete(name)
         self._adapted.cache_clear()
 
-    def _prompt_of(self, text: str | None, name: str = "the text") -> Prompt:
-        """Empty for a pass-phrase."""
-        if text is not None and isinstance(self.units, OneState):
+    def _prompt_of(self, text: str | None) -> Prompt:
+        return self._prompts_of(["the text"], [text])[0]
+
+    def _prompts_of(self, names: list[str], texts: Sequence[str | None]) -> list[Prompt]:
+        """Empty for a pass-phrase. All unknown words are named at once."""
+        given = [(name, text) for name, text in zip(names, texts, strict=True) if text is not None]
+        if given and isinstance(self.units, OneState):
             raise InputError("this model knows no words, so it takes only pass-phrases")
-        return () if text is None else self.lexicon.prompts([(name, text)])[text]
+        prompts = self.lexicon.prompts(given)
+        return [() if text is None else prompts[text] for text in texts]
 
     def _speaker(self, name: str) -> tuple[Voices, HmmSet | Passphrase]:
         """Adapted again whenever the speaker's file has changed."""

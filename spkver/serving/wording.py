@@ -35,6 +35,7 @@ class Wording(NamedTuple):
     words: Recording  # with all else cut out
     shortfall: float
     fault: str | None  # why the right words were not said
+    frames: Tensor  # the text checker's, of all that was heard
 
 
 class Listener:
@@ -64,13 +65,13 @@ class Listener:
         elif not verdict.state_gain <= self.limits["state_gain"]:
             fault = "the recording does not sound like the text"
         words = self._cut(recording, [(word.start, word.stop) for word in verdict.words])
-        return Wording(words, verdict.shortfall, fault)
+        return Wording(words, verdict.shortfall, fault, frames)
 
     def of_passphrase(self, recording: Recording, phrase: Passphrase | None) -> Wording:
         """With no `phrase`, all that is heard, and nothing passes."""
         recording, frames = self._heard(recording)
         if phrase is None:
-            return Wording(recording, float("inf"), "no pass-phrase was checked")
+            return Wording(recording, float("inf"), "no pass-phrase was checked", frames)
         if len(frames) > 4 * MOST_FRAMES:
             raise Unjudgeable("is too long for a pass-phrase")
         shortfalls, (path,) = self.passphrases.match(phrase, [self.passphrases.heard(frames)])
@@ -78,11 +79,12 @@ class Listener:
         if isnan(shortfall := float(shortfalls)) or not inside:
             raise Unjudgeable("is too short for the pass-phrase")
         fault = None if shortfall <= ALLOWED else "the pass-phrase was not said"
-        return Wording(self._cut(recording, [(inside[0], inside[-1] + 1)]), shortfall, fault)
+        words = self._cut(recording, [(inside[0], inside[-1] + 1)])
+        return Wording(words, shortfall, fault, frames)
 
-    def learnt(self, recordings: Sequence[Recording], earlier: Passphrase | None) -> Passphrase:
+    def learnt(self, wordings: Sequence[Wording], earlier: Passphrase | None) -> Passphrase:
         """Each take must say what the others do, or the `earlier` phrase."""
-        check, takes = self.passphrases, [self._take(recording) for recording in recordings]
+        check, takes = self.passphrases, [self._take(wording) for wording in wordings]
         if not earlier and len(takes) < _LEAST_TAKES:
             raise InputError(f"give the text, or {_LEAST_TAKES} takes or more of one pass-phrase")
         shortfalls = []
@@ -91,15 +93,12 @@ class Listener:
             others = earlier or check.learn(following)
             shortfalls.append(float(check.match(others, [take]).shortfalls.nan_to_num(1e9)))
         if (worst := max(shortfalls)) > _SLACK * ALLOWED:
-            odd = recordings[shortfalls.index(worst)].name
+            odd = wordings[shortfalls.index(worst)].words.name
             raise InputError(f"{odd}: does not say the same pass-phrase as the other takes")
         return earlier + check.aligned(earlier, takes) if earlier else check.learn(takes)
 
-    def _take(self, recording: Recording) -> Heard:
-        try:
-            _, frames = self._heard(recording)
-        except Unjudgeable as fault:
-            raise InputError(f"{recording.name}: {fault}") from None
+    def _take(self, wording: Wording) -> Heard:
+        recording, frames = wording.words, wording.frames
         if not _LEAST_FRAMES <= len(frames) <= MOST_FRAMES:
             seconds = self.frontend.shift / self.frontend.sample_rate
             span = f"{_LEAST_FRAMES * seconds:g} to {MOST_FRAMES * seconds:g} s"

@@ -40,6 +40,7 @@ class TrainingSettings:
     iterations: int = 4  # after each split; a UBM makes 3.5 times as many after its last alone
     beam: float = 30.0  # of Baum-Welch, in training and enrolment; inf prunes nothing
     devices: int = 1  # GPUs, or CPU processes, that share the work of one model
+    nodes: int = 1  # of a Slurm allocation, each with so many devices, for background training
     logger: str | None = "csv"  # for the training curve, in OUT/training
 
     def __post_init__(self) -> None:
@@ -47,6 +48,7 @@ class TrainingSettings:
         within("training.iterations", self.iterations, 1)
         within("training.beam", self.beam, 0)
         within("training.devices", self.devices, 1, 64)
+        within("training.nodes", self.nodes, 1, 1024)
         one_of("training.logger", self.logger, ("csv", "tensorboard"))
 
 

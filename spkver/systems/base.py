@@ -1,10 +1,12 @@
 """What every single system does: train on the background, enrol speakers and score claims."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple, Self
 
+import torch
 from torch import Tensor
 
 from spkver.errors import InputError
@@ -44,6 +46,20 @@ class Speakers(NamedTuple):
     phrases: Tensor  # [speakers], enrolment phrases that could be used; 0 rejects every claim
     transforms: Tensor | None = None  # [speakers, len(TRANSFORMS)], MLLR's of each kind
 
+    @classmethod
+    def joined(cls, parts: Sequence["Speakers"]) -> "Speakers":
+        """Whose models are tensors [speakers, ...], or have `joined` themselves."""
+        models, phrases, transforms = zip(*parts, strict=True)
+        join = torch.cat if isinstance(models[0], Tensor) else models[0].joined
+        estimated = None if transforms[0] is None else torch.cat(transforms)
+        return cls(join(models), torch.cat(phrases), estimated) if len(parts) > 1 else parts[0]
+
+
+def of_speakers(phrases: Phrases, speakers: Tensor, part: slice) -> tuple[Phrases, Tensor]:
+    """The phrases of some speakers, who are numbered again from 0."""
+    rows = ((part.start <= speakers) & (speakers < part.stop)).nonzero()[:, 0]
+    return phrases.select(rows.tolist()), speakers[rows] - part.start
+
 
 @dataclass(frozen=True)
 class System(ABC):
@@ -56,6 +72,7 @@ class System(ABC):
 
     scores_by_unit: ClassVar[bool] = False  # whether it has `by_unit`, for phones and states
     follows_alignments: ClassVar[bool] = False  # whether it can take `PrealignedPhrases`
+    enrolls_apart: ClassVar[bool] = False  # whether groups of speakers' models can be joined
 
     @abstractmethod
     def train(self, speech: Speech) -> Any:

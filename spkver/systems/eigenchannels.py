@@ -43,6 +43,8 @@ class EigenchannelSystem(PoolingSystem):
     seed: int = setting("seed")
     frontend: FrontendSettings = setting("frontend", compare=False)  # its features are in any key
 
+    enrolls_apart = True
+
     def train(self, speech: Speech) -> Background:
         aligner = self.with_background(self._alignment_model(speech))
         model, versions = aligner.background.model, 1 + self.background_copies

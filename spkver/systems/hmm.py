@@ -5,7 +5,6 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Self
 
-import torch
 from torch import Tensor
 
 from spkver.adaptation import Adaptation, Chain, FrameStatistics, Mllr, Regression
@@ -21,7 +20,7 @@ from spkver.recognition.phrases import Batch, Phrases
 from spkver.scoring.likelihood_ratio import Scoring, likelihood_ratios
 from spkver.scoring.trials import Trials, UnitScores
 from spkver.settings.parts import setting
-from spkver.systems.base import Speakers, Speech, System
+from spkver.systems.base import Speakers, Speech, System, of_speakers
 from spkver.systems.semicontinuous import train_semicontinuous
 from spkver.systems.trainers import HmmTrainer, Trainer
 
@@ -39,6 +38,7 @@ class HmmSystem(System):
 
     scores_by_unit = True
     follows_alignments = True
+    enrolls_apart = True
 
     def __post_init__(self) -> None:
         if not self.chain.repeatable and self.passes > 1:
@@ -62,13 +62,8 @@ class HmmSystem(System):
     def enroll(self, phrases: Phrases, speakers: Tensor) -> Speakers:
         if self.semicontinuous:
             raise InputError("model.semicontinuous is for recognition; it cannot be adapted")
-        parts = []
-        for part in slices(int(speakers.max()) + 1, self._enrolment_cost, budget(phrases.device)):
-            rows = ((part.start <= speakers) & (speakers < part.stop)).nonzero()[:, 0]
-            parts.append(self._enroll(phrases.select(rows.tolist()), speakers[rows] - part.start))
-        models, aligned, transforms = zip(*parts, strict=True)
-        estimated = torch.cat(transforms) if self.regression else None
-        return Speakers(HmmSet.joined(models), torch.cat(aligned), estimated)
+        parts = slices(int(speakers.max()) + 1, self._enrolment_cost, budget(phrases.device))
+        return Speakers.joined([self._enroll(*of_speakers(phrases, speakers, p)) for p in parts])
 
     def statistics(self, phrases: Phrases, speakers: Tensor) -> Statistics:
         """Of each speaker's phrases under the background model."""

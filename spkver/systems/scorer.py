@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import chain
 from typing import NamedTuple
 
 import torch
@@ -13,7 +14,8 @@ from spkver.normalization import CohortScores, Normalization
 from spkver.recognition.phrases import Phrases
 from spkver.scoring.trials import Trials, UnitScores
 from spkver.serialization import storable
-from spkver.systems.base import Precomputed, Speakers, System
+from spkver.sharing import shared_out, shares
+from spkver.systems.base import Precomputed, Speakers, System, of_speakers
 
 
 @storable
@@ -23,6 +25,14 @@ class Impostors(NamedTuple):
     phrases: Phrases | None  # None in a stored model, whose system needs no frames
     precomputed: Precomputed
     speakers: Tensor  # [phrases], whose cohort model each belongs to
+
+
+def enrolled(system: System, phrases: Phrases, speakers: Tensor) -> Speakers:
+    """`System.enroll`, with the speakers shared among devices."""
+    if not system.enrolls_apart:
+        return system.enroll(phrases, speakers)
+    jobs = [(system, *of_speakers(phrases, speakers, p)) for p in shares(int(speakers.max()) + 1)]
+    return Speakers.joined(shared_out(type(system).enroll, jobs))
 
 
 @dataclass(frozen=True)
@@ -44,7 +54,7 @@ class Scorer:
             return cls(system, normalization)
         (phrases, speakers), cohort, impostors = speech(), None, None
         if normalization.needs_cohort_models:
-            cohort = system.enroll(phrases, speakers)
+            cohort = enrolled(system, phrases, speakers)
             if (cohort.phrases > 0).sum() < 2:
                 raise ShortOfDataError("the normalization needs a cohort of two models or more")
         if normalization.needs_cohort_phrases:
@@ -53,15 +63,30 @@ class Scorer:
 
     def scores(self, speakers: Speakers, phrases: Phrases, trials: Trials) -> Tensor:
         """[trials]. NaN stands for a phrase that cannot be judged, or a speaker with no model."""
+        impostors, parts = self.impostor_scores(speakers), shares(len(phrases))
+        jobs = [(self, speakers, phrases, trials, impostors, part) for part in parts]
         scores = trials.phrases.new_empty(len(trials.phrases), dtype=torch.float64)
-        impostors = self.impostor_scores(speakers)
-        for part in slices(len(phrases), self.system.precomputed_size, 8 * budget(phrases.device)):
-            inside = (part.start <= trials.phrases) & (trials.phrases < part.stop)
-            some = phrases.select(range(part.start, part.stop))
-            theirs = Trials(trials.speakers[inside], trials.phrases[inside] - part.start)
-            precomputed = self.system.precompute(some)
-            scores[inside] = self.normalised(speakers, some, precomputed, theirs, impostors)
+        for places, found in chain.from_iterable(shared_out(Scorer._share, jobs)):
+            scores[places] = found
         return scores
+
+    def _share(
+        self,
+        speakers: Speakers,
+        phrases: Phrases,
+        trials: Trials,
+        impostor_scores: Tensor | None,
+        share: slice,
+    ) -> list[tuple[Tensor, Tensor]]:
+        """The places and the scores of the trials of some phrases, a piece at a time."""
+        numbers, pieces = range(len(phrases))[share], []
+        for part in slices(len(numbers), self.system.precomputed_size, 8 * budget(phrases.device)):
+            some = phrases.select(numbers[part])
+            places, theirs = trials.within(slice(numbers[part].start, numbers[part].stop))
+            precomputed = self.system.precompute(some)
+            scores = self.normalised(speakers, some, precomputed, theirs, impostor_scores)
+            pieces.append((places, scores))
+        return pieces
 
     def normalised(
         self,

@@ -32,7 +32,7 @@ def train_semicontinuous(speech: Speech, trainer: HmmTrainer) -> Background:
         streams.append(Stream(first, codebook, best, codebook.means.new_ones(codewords, pdfs)))
     model = SemiContinuousHmm(streams, continuous.model.log_stay)
     weights = CodewordWeights(phrases, continuous, model, trainer.iterations, trainer.beam)
-    return replace(trainer, devices=1).run(weights, phrases.device)
+    return replace(trainer, devices=1, nodes=1).run(weights, phrases.device)
 
 
 def _codebook(speech: Speech, columns: slice, size: int, like: HmmTrainer) -> Gmm:

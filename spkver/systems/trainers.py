@@ -40,12 +40,13 @@ class _GrowingTrainer:
     iterations: int = setting("training.iterations")
     seed: int = setting("seed")
     devices: int = setting("training.devices", compare=False)
+    nodes: int = setting("training.nodes", compare=False)
     logger: str | None = setting("training.logger", compare=False)
 
     def run(self, algorithm: Iterative, device: torch.device) -> Background:
         with timed("import"):  # Lightning takes seconds
             from spkver.training.iterations import iterate
-        return iterate(algorithm, device, self.devices, self.logger)
+        return iterate(algorithm, device, self.devices, self.logger, self.nodes)
 
     def grown(self, phrases: Phrases, start: Background, schedule: Schedule) -> Background:
         """By Baum-Welch, up to this size. Every size on the way is cached."""

@@ -9,15 +9,19 @@ from torch import Tensor
 from spkver import serialization
 from spkver.estimation.iterative import Iterative, Rank
 from spkver.models.background import Background
+from spkver.training.nodes import fit_on_nodes
 from spkver.training.trainer import fit
 
 
 def iterate(
-    algorithm: Iterative, device: torch.device, devices: int, logger: str | None
+    algorithm: Iterative, device: torch.device, devices: int, logger: str | None, nodes: int = 1
 ) -> Background:
-    """Run all its iterations, shared among so many `devices`, and return its model."""
+    """Run all its iterations, shared among so many `devices` on each node, and return its model."""
     module = Iterations(algorithm, device)
-    fit(module, algorithm.iterations, device, devices, logger)
+    if nodes > 1:
+        fit_on_nodes(module, algorithm.iterations, device, devices, logger, nodes)
+    else:
+        fit(module, algorithm.iterations, device, devices, logger)
     return module.algorithm.background
 
 

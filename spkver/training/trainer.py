@@ -18,9 +18,11 @@ from lightning.pytorch.utilities.exceptions import MisconfigurationException, SI
 from torch.multiprocessing.spawn import ProcessExitedException, ProcessRaisedException
 from tqdm.auto import tqdm
 
+from spkver.devices import devices_from
 from spkver.errors import InputError
 from spkver.journal import log_folder
 from spkver.settings.changes import within
+from spkver.training.startup import without_dynamo
 
 _LOGGERS = {"csv": CSVLogger, "tensorboard": TensorBoardLogger}
 _TALKERS = ("lightning.pytorch", "lightning.fabric", "torch.multiprocessing.spawn")
@@ -41,16 +43,15 @@ def fit(
     A module with `data` learns by gradients, which the devices average.
     `options` are the Trainer's.
     """
-    first, logs = device.index or 0, log_folder()
+    logs = log_folder()
     within("the number of devices", devices if isinstance(devices, int) else 0, 1, 64)
-    if device.type == "cuda" and first + devices > torch.cuda.device_count():
-        raise InputError(f"devices={devices}: torch sees {torch.cuda.device_count()} GPUs")
+    numbers = [chosen.index or 0 for chosen in devices_from(device, devices)]
     if isinstance(logger, str):
         logger = _logger(logger, logs) if logs else None
-    ranks = _QuietRanks if data else _SummingRanks
+    ranks = _QuietRanks if data else SummingRanks
     ours: dict[str, Any] = {
         "accelerator": device.type,
-        "devices": devices if device.type == "cpu" else list(range(first, first + devices)),
+        "devices": devices if device.type == "cpu" else numbers,
         "strategy": SingleDeviceStrategy(device)
         if devices == 1
         else ranks(start_method="spawn", find_unused_parameters=True),
@@ -64,7 +65,7 @@ def fit(
         "enable_progress_bar": False,
         "num_sanity_val_steps": 0,
     }
-    with _quiet(), _errors_of_ranks():
+    with _quiet(), _errors_of_ranks(), without_dynamo():
         try:
             trainer = Trainer(**ours | options)
         except (TypeError, ValueError, MisconfigurationException) as error:
@@ -88,7 +89,7 @@ class _QuietRanks(DDPStrategy):
         super().__setstate__(state)
 
 
-class _SummingRanks(_QuietRanks):
+class SummingRanks(_QuietRanks):
     """DDP with no gradients to average: the module sums its own statistics."""
 
     def configure_ddp(self) -> None:

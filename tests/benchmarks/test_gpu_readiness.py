@@ -25,6 +25,12 @@ def test_triton_kernels_compile_for_a100_and_h100(python):
         assert spilled[name, "sm_80"] <= 16 and spilled[name, "sm_90"] <= 16
 
 
+def test_a_sweep_compiles_few_triton_variants(python):
+    pytest.importorskip("triton")
+    counts = [int(count) for count in python("-m", "benchmarks.triton_variants").split()[1::2]]
+    assert len(counts) == 3 and sum(counts) <= 16
+
+
 def test_gpu_check_on_a_second_device_with_only_what_a_gpu_image_has(python):
     out = python("-c", ON_A_BARE_IMAGE, "--device", "standin", "--small")
     for path in (

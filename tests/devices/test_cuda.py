@@ -3,6 +3,8 @@
 import os
 from contextlib import contextmanager
 from itertools import chain
+from multiprocessing import active_children
+from pathlib import Path
 
 import pytest
 import torch
@@ -19,12 +21,14 @@ from spkver.frontend.mfcc import Mfcc
 from spkver.kernels import reference
 from spkver.language.grammars import prompt_grammar
 from spkver.language.networks import compile_graphs
+from spkver.pipeline.stages import Stages
 from spkver.pipeline.task import Task
 from spkver.pipeline.workspace import Workspace
 from spkver.recognition.decoding import decoding_network
 from spkver.recognition.emissions import build_trellis
 from spkver.serving import model_files
 from spkver.settings.methods import DecodingSettings
+from spkver.systems import HmmSystem
 
 CPU, META, CARD = map(torch.device, ("cpu", "meta", "cuda:1"))
 
@@ -160,7 +164,7 @@ def test_features_leave_the_device_batch_by_batch(base, corpus):
 @pytest.mark.skipif(torch.get_num_threads() < 2, reason="needs two cores")
 def test_mfccs_for_a_gpu_are_made_by_worker_processes(base, tmp_path, monkeypatch):
     def noting(source):
-        (tmp_path / f"{os.getpid()}.pid").touch()
+        (tmp_path / f"{Path(source.path).name}.{os.getpid()}.pid").touch()
         return read_audio(source)
 
     monkeypatch.setattr("spkver.pipeline.features._WORTH_A_FORK", 2)
@@ -168,5 +172,16 @@ def test_mfccs_for_a_gpu_are_made_by_worker_processes(base, tmp_path, monkeypatc
     monkeypatch.setattr("spkver.pipeline.workspace.read_audio", noting)
     space = Workspace(Task.read(base), Cache(tmp_path, META))
     phrases = space.phrases(base.frontend, space.task.utterances)
-    readers = {path.stem for path in tmp_path.glob("*.pid")}
-    assert phrases.device == META and readers and str(os.getpid()) not in readers
+    here, everywhere = (len([*tmp_path.glob(f"*.{pid}.pid")]) for pid in (os.getpid(), "*"))
+    assert phrases.device == META and here == 1 and everywhere == 1 + len(phrases)
+
+
+@pytest.mark.skipif(torch.get_num_threads() < 2, reason="needs two cores")
+def test_a_gpu_trains_while_workers_make_the_other_features(base, tmp_path, monkeypatch):
+    monkeypatch.setattr("spkver.pipeline.features._WORTH_A_FORK", 2)
+    monkeypatch.setattr("spkver.processes._may_fork", lambda: True)
+    workers = []
+    monkeypatch.setattr(HmmSystem, "fit", lambda *_: workers.append(len(active_children())))
+    space = Workspace(task := Task.read(base), Cache(tmp_path, META))
+    Stages(space, task.protocol, base)._prefetch(task.protocol.trials)
+    assert len(workers) == 1 and workers[0] >= 2

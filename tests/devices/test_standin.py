@@ -39,6 +39,24 @@ def test_it_holds_values_and_refuses_what_a_gpu_would(python):
     assert python("-c", MISUSE).splitlines() == ["standin:0 [0, 2, 4]", *["refused"] * 3]
 
 
+SHARING = """
+from tests.devices.standin import CPU, DEVICE, torch
+from benchmarks import planted
+from spkver.sharing import sharing
+work = planted.yoho_shaped("cpu", 4, 20, 4, 2)
+for system in ("hmm_mllr", "gmm_ubm", "hmm_jfa", "dtw"):
+    changes = {"system": system, "normalization": "snorm", "model": {"gaussians": 2, "channels": 2}}
+    method = work.trained(planted.Settings().updated(changes))
+    with sharing([CPU, DEVICE]):
+        shared = work.scores(method)
+    print(torch.allclose(shared, work.scores(method), atol=0.01, rtol=0.01))
+"""
+
+
+def test_two_devices_share_enrolment_and_scoring(python):
+    assert python("-c", SHARING).split() == ["True"] * 4
+
+
 def test_every_verb(python, spkver, corpus, tmp_path):
     known = read_data_directory(corpus).utterances
     said = {name: f"{own.source.path} --text '{own.text}'" for name, own in known.items()}

@@ -10,7 +10,7 @@ from spkver.data.audio import Recording, read_audio
 from spkver.errors import InputError
 from spkver.frontend.extraction import extract
 from spkver.frontend.mfcc import Mfcc, low_order_columns
-from spkver.frontend.silence import audible
+from spkver.frontend.silence import all_audible, audible, kept_samples
 from spkver.settings import Settings
 from spkver.settings.presets import preset
 
@@ -133,3 +133,12 @@ def test_speech_in_loud_hiss_is_not_silent(speech, rate):
     voice = resample_poly(speech.samples, rate // 8000, 1)
     noisy = voice + np.random.default_rng(0).normal(0, voice.std() / 2, len(voice))  # 6 dB
     assert len(audible(noisy, rate)) == len(voice)
+
+
+@pytest.mark.parametrize("pause_ms", [None, 0, 70])
+def test_pauses_are_cut_alike_alone_and_in_company(speech, pause_ms):
+    _, samples, rate = speech
+    signals = [samples[: len(samples) // n] for n in (1, 2, 3, 9, 500, 10**9)]
+    signals.append(np.insert(samples, 9000, np.zeros(rate)))
+    for signal, cut in zip(signals, all_audible(signals, rate, pause_ms), strict=True):
+        np.testing.assert_array_equal(cut, signal[kept_samples(signal, rate, pause_ms)])

@@ -1,3 +1,5 @@
+from contextlib import nullcontext
+
 import numpy as np
 import torch
 from hypothesis import given, settings
@@ -6,6 +8,7 @@ from scipy.special import logsumexp, softmax
 from scipy.stats import norm
 from torch.testing import assert_close
 
+from spkver import kernels
 from spkver.kernels import Runs, reference, whole_moments
 from spkver.models.gmm import Gmm
 
@@ -75,6 +78,27 @@ def test_one_pass_gives_the_references_two(seed, mixtures, dim, shared):
     emissions = reference.log_likelihoods(*operands)
     expected = reference.moments(*operands, emissions, torch.ones_like(emissions), 2)
     assert_close(whole_moments(*operands, 2), (emissions, expected), atol=0.01, rtol=1e-3)
+
+
+@cases
+def test_adapted_means_agree_with_scipy(seed, mixtures, dim, shared):
+    """Unless `shared`, by the plain kernels."""
+    model, features, runs, cells = random_case(seed, mixtures, dim, shared=True)
+    background = model.replace(means=model.means[:1] + torch.randn_like(model.means[:1]))
+    expected = [
+        [logsumexp(log_densities(model, features, speaker, *cell[1:])) for cell in cells]
+        for speaker in range(2)
+    ]
+    with nullcontext() if shared else kernels.uncompiled():
+        found = kernels.adapted_log_likelihoods(background.gaussians(), model.means, features, runs)
+    np.testing.assert_allclose(found, expected, atol=5e-4, rtol=1e-5)
+
+
+def test_variances_of_far_apart_gaussians_are_exact():
+    means = torch.tensor([[0.0], [3e3]])
+    frames = (means + torch.randn(3000, 2, 1)).flatten(0, 1)
+    fitted = Gmm(torch.full((2,), 0.5).log(), means, torch.ones(2, 1)).refit(frames, 1, 0, 0)
+    assert_close(fitted.variances, frames.view(-1, 2, 1).var(0, correction=0), atol=0.01, rtol=0)
 
 
 def test_dense_log_likelihoods_are_by_speaker_frame_and_pdf():

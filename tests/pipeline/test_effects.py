@@ -99,7 +99,7 @@ def test_every_setting_of_a_method_has_been_thought_about():
     """A new one belongs in `OTHER_VALUES`, and in the table unless all systems read it."""
     names = {name for name in flattened(asdict(Settings())) if name.partition(".")[0] in METHOD}
     assert {name for name in names - set(OTHER_VALUES) if not name.startswith("frontend")} == {
-        *("system", "normalization", "training.devices", "training.logger"),
+        *("system", "normalization", "training.devices", "training.nodes", "training.logger"),
         *("model.semicontinuous", "model.by_gender", "adaptation.variances"),
         *("embedding.module", "embedding.options", "embedding.pretrained", "embedding.layer"),
     }

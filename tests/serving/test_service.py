@@ -52,10 +52,12 @@ def test_kernels_compile_with_nowhere_to_cache_them(tmp_path):
         ROOT / "spkver", tmp_path / "spkver", ignore=shutil.ignore_patterns("__pycache__")
     )
     (tmp_path / "spkver/kernels/cpu/__pycache__").touch()
-    code = "from spkver.kernels.cpu import tiles; print(tiles.__file__, tiles.aligned(2, 3).shape)"
+    code = (
+        "from spkver.kernels.cpu import runtime as r; print(r.__file__, r._on_each_thread._cache)"
+    )
     nowhere = dict.fromkeys(["HOME", "XDG_CACHE_HOME"], os.devnull)
     done = run("-P", "-c", code, PYTHONPATH=str(tmp_path), **nowhere)
-    assert done == (0, f"{tmp_path}/spkver/kernels/cpu/tiles.py (2, 3)\n")
+    assert done[0] == 0 and done[1].startswith(f"{tmp_path}/spkver/") and "NullCache" in done[1]
 
 
 def as_a_browser_records(path):

@@ -3,6 +3,8 @@
 import json
 import subprocess
 
+import numpy as np
+
 
 def test_a_sweep_through_the_gpu_profile(spkver, corpus, tmp_path):
     where = [f"corpus.root={corpus}", f"protocol.dir={corpus / 'protocol'}", "device=cpu"]
@@ -17,3 +19,15 @@ def test_a_sweep_through_the_gpu_profile(spkver, corpus, tmp_path):
         there, here = (tmp_path / own / cell / "results.json" for own in ("slurm", "here"))
         assert json.loads(there.read_text())["eer"] == json.loads(here.read_text())["eer"]
     assert "| 0 | failed |" in spkver("report", tmp_path / "slurm")[1]
+
+
+def test_training_spans_two_nodes(spkver, corpus, tmp_path):
+    where = [f"corpus.root={corpus}", f"protocol.dir={corpus / 'protocol'}", "device=cpu"]
+    for nodes, devices in ((2, 2), (1, 1)):
+        ranks = f"training.nodes={nodes}", f"training.devices={devices}", "model.gaussians=2"
+        folders = f"out={tmp_path}/{nodes}", f"cache.dir={tmp_path}/cache{nodes}"
+        assert spkver("evaluate", *where, *ranks, *folders)[::2] == (0, "")
+    jobs = subprocess.check_output(["scontrol", "--oneliner", "show", "jobs"], text=True)
+    assert "NumNodes=2" in jobs
+    there, here = (np.loadtxt(tmp_path / nodes / "scores.txt", usecols=2) for nodes in "21")
+    np.testing.assert_allclose(there, here, atol=0.02)

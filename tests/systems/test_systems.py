@@ -1,4 +1,5 @@
 from math import inf
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -7,6 +8,7 @@ from torch.testing import assert_close
 
 from benchmarks import planted
 from benchmarks.planted import HMM_SYSTEMS
+from spkver import kernels
 from spkver.batching import batch_size
 from spkver.cache import Cache
 from spkver.frontend.features import Features
@@ -15,6 +17,7 @@ from spkver.recognition.emissions import build_trellis
 from spkver.recognition.phrases import Phrases
 from spkver.settings import Settings
 from spkver.settings.presets import names
+from spkver.sharing import sharing
 from spkver.systems import GmmTrainer
 from spkver.systems.base import Speech
 
@@ -26,6 +29,7 @@ VARIANTS = [
     {"adaptation.variances": "covariance", "scoring.beam": 30},
     {"model.units": "triphones", "scoring.beam": inf, "normalization": "tnorm_phone"},
 ]
+MOVED_STEPS = {"system": "hmm_map", "adaptation.parameters": ["means", "transitions"]}
 JFA = {"system": "hmm_jfa", "model.softness": 2, "model.channels": 2, "normalization": "snorm"}
 
 
@@ -40,6 +44,31 @@ def trained(work, tmp_path_factory):
     return lambda changes: work.trained(
         Settings().updated({"model.gaussians": 3, **changes}), cache
     )
+
+
+@pytest.mark.parametrize(
+    "changes", [{"normalization": "snorm"}, {"system": "gmm_ubm"}, {"system": "dtw"}, JFA], ids=str
+)
+def test_three_devices_give_the_scores_of_one(work, trained, changes):
+    method = trained(changes)
+    with sharing([torch.device("cpu")] * 3):
+        shared = work.scores(method)
+    assert_close(shared, work.scores(method), atol=2e-3, rtol=1e-3)
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [{}, {"scoring.beam": 30}, {"scoring.beam": 30, "normalization": "tnorm_phone"}, MOVED_STEPS],
+    ids=str,
+)
+def test_stacked_speakers_score_as_they_do_alone(work, trained, changes, monkeypatch):
+    method = trained({"normalization": "tnorm", **changes})
+    stacked = Mock(wraps=kernels.adapted_log_likelihoods)
+    monkeypatch.setattr(kernels, "adapted_log_likelihoods", stacked)
+    scores, calls = work.scores(method), stacked.call_count
+    monkeypatch.setattr("spkver.scoring.likelihood_ratio._FEWEST_STACKED", inf)
+    assert_close(work.scores(method), scores, atol=1e-3, rtol=1e-3)
+    assert stacked.call_count == calls > 0
 
 
 def changed(phrases, change):

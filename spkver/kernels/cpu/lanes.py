@@ -17,6 +17,8 @@ from numba.extending import intrinsic, models, overload, register_jitable, regis
 _CPU = binding.get_host_cpu_features()
 WIDTH = 64 if _CPU.get("avx512f") else 32 if _CPU.get("avx") else 16
 
+BLOCK = 8  # rows and columns that `transpose` takes
+
 _FLOATS = ir.VectorType(ir.FloatType(), WIDTH)
 _INTEGERS = ir.VectorType(ir.IntType(32), WIDTH)
 _FUSE = ("contract",)  # a product and a sum may become one instruction
@@ -115,6 +117,40 @@ def store(_: Any, matrix: Any, row: Any, column: Any, lanes: Any) -> Any:
 
     return types.void(matrix, row, column, lanes), generate
 
+
+@intrinsic
+def transpose(_: Any, source: Any, rows: Any, target: Any, place: Any, column: Any) -> Any:
+    """`target[column + j, place + i] = source[rows[place + i], column + j]` for a block."""
+    vector = ir.VectorType(ir.FloatType(), BLOCK)
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        def pointer(operand: int, *indices: Any) -> Any:
+            kind = signature.args[operand]
+            array = context.make_array(kind)(context, builder, values[operand])
+            return cgutils.get_item_pointer(context, builder, kind, array, indices)
+
+        def row_at(operand: int, *indices: Any) -> Any:
+            return builder.bitcast(pointer(operand, *indices), vector.as_pointer())
+
+        def shuffled(a: Any, b: Any, order: str) -> Any:
+            mask = ir.VectorType(ir.IntType(32), BLOCK)([int(digit, 16) for digit in order])
+            return builder.shuffle_vector(a, b, mask)
+
+        places, columns = ([builder.add(v, v.type(i)) for i in range(BLOCK)] for v in values[3:])
+        sources = (row_at(0, builder.load(pointer(1, i)), columns[0]) for i in places)
+        block = [builder.load(row, align=4, typ=vector) for row in sources]
+        for gap, low, high in _SWAPS:
+            for i in (i for i in range(BLOCK) if not i & gap):
+                pair = block[i], block[i + gap]
+                block[i], block[i + gap] = shuffled(*pair, low), shuffled(*pair, high)
+        for row, i in zip(block, (0, 2, 1, 3, 4, 6, 5, 7), strict=True):
+            builder.store(row, row_at(2, columns[i], places[0]), align=4)
+
+    return types.void(source, rows, target, types.intp, types.intp), generate
+
+
+_SWAPS = ((1, "08194c5d", "2a3b6e7f"), (2, "018945cd", "23ab67ef"), (4, "012389ab", "4567cdef"))
+"""Rows so far apart exchange numbers, pairs and halves, each by one instruction."""
 
 # Adding this to a small number rounds it, and leaves it as a biased exponent in the low bits.
 _ROUNDER = 1.5 * 2**23 + 127

@@ -14,7 +14,10 @@ from torch import Tensor
 
 Array = Any  # a NumPy array, or a tuple of them, inside compiled code
 
-_running: list[Any] = []  # the kernel that has all cores, its shares, and its errors
+_OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
+"""Code that counts no references compiles twice as fast. It cannot allocate: its caller must."""
+
+_running: list[Any] = []  # the work that has all cores, and its errors
 _all_cores = Lock()  # Numba's workqueue layer aborts if two threads enter it
 
 
@@ -22,7 +25,7 @@ def compiled(function: Callable | None = None, **options: Any) -> Any:
     """A decorator. The machine code is kept on disk, if there is anywhere to write it."""
     if function is None:
         return partial(compiled, **options)
-    njit = partial(numba.njit, function, nogil=True, error_model="numpy", **options)
+    njit = partial(numba.njit, function, nogil=True, **_OPTIONS | options)
     try:
         return njit(cache=True)
     except RuntimeError:
@@ -33,20 +36,25 @@ def inner(function: Callable | None = None, **options: Any) -> Any:
     """For a function that only compiled code calls. With no Python entry it compiles sooner."""
     if function is None:
         return partial(inner, **options)
-    return register_jitable(error_model="numpy", no_cfunc_wrapper=True, **options)(function)
+    return register_jitable(**_OPTIONS | options)(function)
 
 
 def threads() -> int:
     return min(torch.get_num_threads(), numba.config.NUMBA_NUM_THREADS)
 
 
-def share_out(one_share: Callable, *operands: Array) -> None:
-    """Run a kernel on as many threads as torch has. It takes its share, and their number, last.
+def share_out(kernel: Callable, new_workspace: Callable[[], Array], *operands: Array) -> None:
+    """Run a kernel on torch's threads. It takes a workspace, its share and their number last.
 
     A single thread never enters Numba's threading layer, which does not survive a fork.
     """
-    if (shares := threads()) == 1:
-        one_share(*operands, 0, 1)
+    shares = threads()
+
+    def one_share(share: int) -> None:
+        kernel(*operands, new_workspace(), share, shares)
+
+    if shares == 1:
+        one_share(0)
         return
     with _all_cores:
         wanted = torch.get_num_threads()
@@ -54,7 +62,7 @@ def share_out(one_share: Callable, *operands: Array) -> None:
         if torch.get_num_threads() != wanted:  # they share OpenMP, which Numba resets as it starts
             torch.set_num_threads(wanted)
         errors: list[BaseException] = []
-        _running[:] = partial(one_share, *operands), shares, errors
+        _running[:] = one_share, errors
         try:
             _on_each_thread(_one_share, shares)
         finally:
@@ -65,14 +73,14 @@ def share_out(one_share: Callable, *operands: Array) -> None:
 
 @CFUNCTYPE(None, c_int64)
 def _one_share(share: int) -> None:
-    kernel, shares, errors = _running
+    work, errors = _running
     try:
-        kernel(share, shares)
+        work(share)
     except BaseException as error:  # which cannot pass through compiled code
         errors.append(error)
 
 
-@compiled(parallel=True)
+@compiled(parallel=True, _nrt=True)
 def _on_each_thread(work: Any, shares: int) -> None:
     """The one parallel loop, since one around each kernel would compile that a second time.
 

@@ -1,5 +1,8 @@
 """Scoring with only the best few Gaussians of each frame."""
 
+from collections.abc import Callable
+from functools import cache, partial
+
 import numpy as np
 import torch
 from numba.cpython.unsafe.numbers import trailing_zeros
@@ -7,37 +10,50 @@ from torch import Tensor
 
 from spkver.kernels.cpu import lanes
 from spkver.kernels.cpu.lanes import WIDTH
-from spkver.kernels.cpu.runtime import Array, arrays, compiled, inner, share_out
-from spkver.kernels.cpu.tiles import aligned, densities, load_mixture, log_sum, new_workspace
+from spkver.kernels.cpu.runtime import Array, arrays, compiled, share_out
+from spkver.kernels.cpu.tiles import aligned, densities, load_mixture, log_sum, new_tile
 from spkver.kernels.operands import Gaussians, Runs
 
 
 def shortlist(gaussians: Gaussians, features: Tensor, size: int) -> tuple[Tensor, Tensor]:
+    def new_workspace() -> tuple:
+        return new_tile(gaussians), aligned(size, WIDTH), np.zeros((size, WIDTH), np.int32)
+
     log_best = features.new_empty(len(features), size)
     chosen = torch.empty_like(log_best, dtype=torch.int32)
-    share_out(_shortlist_share, arrays(*gaussians), *arrays(features, log_best, chosen))
+    operands = arrays(*gaussians), *arrays(features, log_best, chosen)
+    share_out(_shortlist_share, new_workspace, *operands)
     return log_best, chosen
 
 
 def shortlisted(gaussians: Gaussians, features: Tensor, runs: Runs, chosen: Tensor) -> Tensor:
     emissions = features.new_empty(runs.cells)
     operands = arrays(*gaussians), arrays(*runs[:5]), *arrays(features, chosen, emissions)
-    share_out(_shortlisted_share, *operands)
+    new_workspace = partial(aligned, chosen.shape[1], WIDTH)
+    share_out(_shortlisted_share(features.shape[1]), new_workspace, *operands)
     return emissions
 
 
 @compiled
 def _shortlist_share(
-    gaussians: Array, features: Array, log_best: Array, chosen: Array, share: int, shares: int
+    gaussians: Array,
+    features: Array,
+    log_best: Array,
+    chosen: Array,
+    workspace: Array,
+    share: int,
+    shares: int,
 ) -> None:
     """Keep a sorted list for each lane. Few Gaussians beat its last, and only those cost time."""
-    workspace, size = new_workspace(gaussians), chosen.shape[1]
-    used, log_densities = load_mixture(gaussians, 0, workspace), workspace[-1]
-    top, index = aligned(size, WIDTH), np.zeros((size, WIDTH), np.int32)
+    (tile, top, index), size, zero = workspace, chosen.shape[1], np.int64(0)
+    used, log_densities = load_mixture(gaussians, zero, zero, tile), tile.log_densities
     for first in range(share * WIDTH, len(features), shares * WIDTH):
         count = min(WIDTH, len(features) - first)
-        densities(features, np.arange(first, first + count), count, used, workspace)
-        top[:], index[:] = -np.inf, len(gaussians[0][0, 0]) - 1  # unused, if any Gaussian is
+        for lane in range(WIDTH):
+            tile.frames[lane] = first + lane
+            for rank in range(size):  # the last Gaussian is unused, if any is
+                top[rank, lane], index[rank, lane] = -np.inf, gaussians[0].shape[2] - 1
+        densities(features, count, used, tile)
         for m in range(used):
             better = lanes.above(lanes.load(log_densities, m, 0), lanes.load(top, size - 1, 0))
             while better:
@@ -53,46 +69,38 @@ def _shortlist_share(
                 chosen[first + lane, rank] = index[rank, lane]
 
 
-@compiled
-def _shortlisted_share(
-    gaussians: Array,
-    runs: Array,
-    features: Array,
-    chosen: Array,
-    emissions: Array,
-    share: int,
-    shares: int,
-) -> None:
-    count = len(runs[0])
-    for run in range(share * count // shares, (share + 1) * count // shares):
-        _shortlisted_run(gaussians, runs, run, features, chosen, emissions)
+@cache
+def _shortlisted_share(dim: int) -> Callable:
+    """Compiled for one number of features, so that a distance needs no loop."""
 
+    @compiled(fastmath={"reassoc", "contract"})
+    def kernel(
+        gaussians: Array,
+        runs: Array,
+        features: Array,
+        chosen: Array,
+        emissions: Array,
+        table: Array,
+        share: int,
+        shares: int,
+    ) -> None:
+        speakers, pdfs, frames, lengths, offsets = runs
+        for run in range(share * len(pdfs) // shares, (share + 1) * len(pdfs) // shares):
+            means = gaussians[0][speakers[run] % len(gaussians[0]), pdfs[run]]
+            scales = gaussians[1][speakers[run] % len(gaussians[1]), pdfs[run]]
+            log_peaks = gaussians[2][speakers[run] % len(gaussians[2]), pdfs[run]]
+            for done in range(0, lengths[run], WIDTH):
+                count = min(WIDTH, lengths[run] - done)
+                for lane in range(count):
+                    t = np.uint64(frames[run] + done + lane)
+                    for rank in range(len(table)):
+                        m, distance = np.uint32(chosen[t, rank]), np.float32(0)
+                        for d in range(dim):
+                            step = (features[t, d] - means[m, d]) * scales[m, d]
+                            distance += step * step
+                        table[rank, lane] = log_peaks[m] - np.float32(0.5) * distance
+                log_sum(table, len(table), table)
+                for lane in range(count):
+                    emissions[offsets[run] + done + lane] = table[0, lane]
 
-@inner(fastmath={"reassoc", "contract"})
-def _distance(x: Array, t: int, means: Array, scales: Array, m: int) -> Array:
-    total = np.float32(0)
-    for d in range(x.shape[1]):
-        total += ((x[t, d] - means[m, d]) * scales[m, d]) ** 2
-    return total
-
-
-@inner
-def _shortlisted_run(
-    gaussians: Array, runs: Array, run: int, features: Array, chosen: Array, emissions: Array
-) -> None:
-    speaker, pdf, length = runs[0][run], runs[1][run], runs[3][run]
-    means = gaussians[0][speaker % len(gaussians[0]), pdf]
-    scales = gaussians[1][speaker % len(gaussians[1]), pdf]
-    log_peaks = gaussians[2][speaker % len(gaussians[2]), pdf]
-    table = aligned(chosen.shape[1], WIDTH)
-    for done in range(0, length, WIDTH):
-        count = min(WIDTH, length - done)
-        for lane in range(count):
-            t = np.uint64(runs[2][run] + done + lane)
-            for rank in range(len(table)):
-                m = np.uint32(chosen[t, rank])
-                distance = _distance(features, t, means, scales, m)
-                table[rank, lane] = log_peaks[m] - np.float32(0.5) * distance
-        log_sum(table, len(table), table)
-        for lane in range(count):
-            emissions[runs[4][run] + done + lane] = table[0, lane]
+    return kernel

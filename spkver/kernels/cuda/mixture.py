@@ -13,6 +13,8 @@ from spkver.kernels.operands import NEGLIGIBLE, Gaussians, Moments, Runs
 
 _NEGLIGIBLE = tl.constexpr(NEGLIGIBLE)
 _STEP = tl.constexpr(16)  # features in one product; more spill out of the registers
+_SIZES = ["means_stride", "scales_stride", "peaks_stride", "pdf_count", "mixtures"]
+"""Triton would compile again for each of these that is 1, or a multiple of 16."""
 
 
 def log_likelihoods(gaussians: Gaussians, features: Tensor, runs: Runs) -> Tensor:
@@ -99,7 +101,7 @@ def _log_densities(means, scales, log_peaks, features, t, length, m, mixtures, D
     return result + constant[None, :]
 
 
-@triton.jit
+@triton.jit(do_not_specialize=_SIZES)
 def _log_likelihoods(
     means, scales, log_peaks, features, speakers, pdfs, frames, lengths, offsets,
     means_stride, scales_stride, peaks_stride, out, pdf_count, mixtures,
@@ -132,7 +134,7 @@ def _log_likelihoods(
             tl.store(out + offset + t, top + tl.log(total), t < length)
 
 
-@triton.jit
+@triton.jit(do_not_specialize=_SIZES)
 def _moments(
     means, scales, log_peaks, features, speakers, pdfs, frames, lengths, offsets,
     means_stride, scales_stride, peaks_stride, emissions, occupancies, counts, sums, squares,

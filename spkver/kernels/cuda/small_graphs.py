@@ -31,8 +31,10 @@ def launch(trellis: Trellis, operands: tuple, best: bool, backward: bool) -> Non
 
 
 def _blocks(graphs: Graphs) -> tuple[int, int]:
-    arcs = max(graphs.sources.shape[2], graphs.targets.shape[2])
-    return max(32, triton.next_power_of_2(graphs.pdfs.shape[1])), triton.next_power_of_2(arcs)
+    """Each pair is compiled anew, so all prompts of usual length get the same."""
+    arcs = max(4, graphs.sources.shape[2], graphs.targets.shape[2])
+    states = max(graphs.pdfs.shape[1], 128 if arcs == 4 else 32)
+    return triton.next_power_of_2(states), triton.next_power_of_2(arcs)
 
 
 @triton.jit

@@ -2,4 +2,5 @@
 
 from .mixture import log_densities, log_likelihoods, moments
 from .selection import shortlist, shortlisted
+from .spectra import power_spectra
 from .trellis import forward, forward_backward, viterbi

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Runs a command beside a private one-node Slurm, which has a loopback network of its own and
+# Runs a command beside a private Slurm of two nodes, which has a loopback network of its own and
 # ends with the command. Needs root, and Debian's slurm-wlm, munge and iproute2.
 set -eu
 if [ "$1" != --inside ]; then
@@ -20,17 +20,19 @@ SlurmctldHost=localhost(127.0.0.1)
 SlurmUser=root
 AuthInfo=socket=$state/munge.socket
 StateSaveLocation=$state/controller
-SlurmdSpoolDir=$state/node
+SlurmdSpoolDir=$state/node-%n
 SlurmctldPidFile=$state/controller.pid
-SlurmdPidFile=$state/node.pid
+SlurmdPidFile=$state/node-%n.pid
 ProctrackType=proctrack/linuxproc
 SelectType=select/cons_tres
 SlurmdParameters=config_overrides
 SchedulerParameters=batch_sched_delay=0,sched_interval=1
 MailProg=/bin/true
 GresTypes=gpu
-NodeName=localhost NodeAddr=127.0.0.1 CPUs=4 RealMemory=16384 Gres=gpu:1
-PartitionName=test Nodes=localhost Default=YES State=UP
+NodeName=DEFAULT NodeHostname=localhost NodeAddr=127.0.0.1 CPUs=4 RealMemory=16384 Gres=gpu:1
+NodeName=localhost Port=17001
+NodeName=second Port=17002
+PartitionName=test Nodes=ALL Default=YES State=UP
 END
 echo "Name=gpu File=/dev/null" >"$state/gres.conf" # a stand-in, for jobs to ask for
 
@@ -38,6 +40,8 @@ mungekey --create --keyfile "$state/munge.key"
 munged --force --key-file "$state/munge.key" --socket "$state/munge.socket" \
     --pid-file "$state/munge.pid" --seed-file "$state/munge.seed" --log-file "$state/munge.log"
 slurmctld -D >"$state/controller.log" 2>&1 &
-slurmd -D >"$state/node.log" 2>&1 &
-timeout 60 srun --quiet true || { tail -n 20 "$state"/*.log; exit 1; }
+for node in localhost second; do
+    slurmd -D -N $node >"$state/$node.log" 2>&1 &
+done
+timeout 60 srun --quiet --nodes=2 true || { tail -n 20 "$state"/*.log; exit 1; }
 "$@"
