@@ -6,6 +6,7 @@ Each argument is a row: overrides with spaces between them, such as "system=hmm_
 import argparse
 from math import exp, log
 from pathlib import Path
+from statistics import fmean
 
 import yaml
 from torch import Tensor
@@ -60,13 +61,16 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("rows", nargs="+")
     parser.add_argument("--folds", nargs="+", default=["fold1", "fold2"], help="to pool")
+    parser.add_argument("--seeds", type=int, help="give each EER's mean over so many")
     options, chosen = start_table(parser)
+    seeds = [f" seed={seed}" for seed in range(options.seeds)] if options.seeds else [""]
     for row in options.rows:
         cells, logs = [], []
         for name, where in chosen.items():
-            result = run(row, name, where, options.folds, options.out)
-            eer = summary(result.scores, result.key.targets)["eer"]
-            cells.append(eer_cell(result.scores, result.key))
+            results = [run(row + seed, name, where, options.folds, options.out) for seed in seeds]
+            eer = fmean(summary(result.scores, result.key.targets)["eer"] for result in results)
+            first = results[0].scores, results[0].key
+            cells.append(f"{eer:.2f}" if options.seeds else eer_cell(*first))
             logs.append(log(max(eer, 1e-3)))
         print(f"| `{row}` | {' | '.join(cells)} | {exp(sum(logs) / len(logs)):.2f} |", flush=True)
 

@@ -2,6 +2,7 @@
 
 import logging
 import warnings
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -12,30 +13,31 @@ from pomegranate.distributions import Normal
 from pomegranate.gmm import GeneralMixtureModel
 from pomegranate.hmm import DenseHMM
 from sklearn.mixture import GaussianMixture
-from torchgmm.bayes import GaussianMixture as TorchMixture
 
 from benchmarks import planted
 from benchmarks.harness import fastest
-from spkver import kernels
-from spkver.estimation.statistics import accumulate
-from spkver.estimation.updates import baum_welch
+from spkver import Gmm, Hmm, kernels
 from spkver.frontend.features import Features
-from spkver.language.networks import EDGE, Network
-from spkver.language.units import OneState
 from spkver.recognition.emissions import build_trellis
 from spkver.recognition.phrases import Phrases
 from spkver.scoring.templates import warping_distances
 
-DIM = 39
+DIM, ITERATIONS = 39, 5
 
 
 def phrases_of(pieces: list[torch.Tensor]) -> Phrases:
     return Phrases(Features.of(pieces), [()] * len(pieces))
 
 
-def compared(name: str, ours: float, **peers: float) -> None:
-    others = ", ".join(f"{peer} {seconds / ours:.0f}x slower" for peer, seconds in peers.items())
-    print(f"{name}: {1e3 * ours:.1f} ms; {others}", flush=True)
+def compared(name: str, ours: Callable, **peers: Callable) -> None:
+    """Small work is repeated more often."""
+
+    def seconds(work: Callable) -> float:
+        return fastest(work, min(200, 1 + int(0.5 / fastest(work, 1))))
+
+    best = seconds(ours)
+    others = ", ".join(f"{peer} {seconds(work) / best:.1f}x" for peer, work in peers.items())
+    print(f"| {name} | {1e3 * best:.2f} ms | {others} |", flush=True)
 
 
 def kernel_rates() -> None:
@@ -64,79 +66,97 @@ def kernel_rates() -> None:
         print(f"{name}: {1e9 * seconds / cells:.1f} ns a cell")
 
 
-def mixture_em() -> None:
-    """A peer's iteration is the difference between fitting with one and with two."""
-    model = planted.random_hmm(256, DIM).of_pdfs(torch.tensor([0]))
-    means = model.means[0, 0]
-    x = means[torch.randint(256, (100_000,))] + torch.randn(100_000, DIM)
-    batches = list(phrases_of(x.split(500)).batches(OneState(planted.LEXICON).network))
-
-    def scikit(iterations: int) -> None:
-        options = {"init_params": "random_from_data", "means_init": means.numpy(), "tol": 0}
-        GaussianMixture(256, covariance_type="diag", max_iter=iterations, **options).fit(x.numpy())
-
-    def torchgmm(iterations: int) -> None:
-        trainer = {"max_epochs": iterations, "enable_progress_bar": False}
-        TorchMixture(256, init_means=means, convergence_tolerance=0, trainer_params=trainer).fit(x)
-
-    def pomegranate(iterations: int) -> None:
-        parts = [Normal(mean, torch.ones(DIM), covariance_type="diag") for mean in means]
-        GeneralMixtureModel(parts, max_iter=iterations, tol=0).fit(x)
-
-    peers = {
-        own.__name__: fastest(partial(own, 2), 2) - fastest(partial(own, 1), 2)
-        for own in (scikit, torchgmm, pomegranate)
-    }
-    ours = fastest(lambda: baum_welch(model, accumulate(model, batches), torch.tensor(1e-3)))
-    compared("an EM iteration, 100,000 frames and 256 Gaussians", ours, **peers)
-
-
-def forward_backward() -> None:
-    """60 states of 8 Gaussians from left to right, on 40 phrases of unequal length."""
-    model = planted.random_hmm(8, DIM)
-    pieces = [torch.randn(int(length), DIM) for length in torch.randint(200, 500, (40,))]
-    network = Network([tuple(range(60))], [(EDGE, 0, 0.0), (0, EDGE, 0.0)])
-    phrases, first = phrases_of(pieces), torch.eye(60)[0]
-    steps = 0.8 * torch.eye(60) + 0.2 * torch.eye(60).roll(1, 1)
-    weights, means, variances = model.log_weights[0].exp(), model.means[0], model.variances[0]
-
-    peer = GMMHMM(60, 8, covariance_type="diag")
-    peer.startprob_, peer.transmat_, peer.weights_ = first.numpy(), steps.numpy(), weights.numpy()
-    peer.means_, peer.covars_ = means.numpy(), variances.numpy()
-    states = [
-        GeneralMixtureModel(
-            [Normal(*own, covariance_type="diag") for own in zip(*state, strict=True)]
-        )
-        for state in zip(means, variances, strict=True)
-    ]
-    dense = DenseHMM(states, edges=steps, starts=first, ends=torch.full((60,), 1 / 60))
-    padded = torch.nn.utils.rnn.pad_sequence(pieces, batch_first=True)  # its fastest way
-
-    def ours() -> None:
-        for batch in phrases.batches(lambda _: network):
-            kernels.forward_backward(build_trellis(model, batch)[0])
-
+def mixtures(frames: int, gaussians: int) -> None:
+    """Each library starts from the same mixture, and gets float32 frames."""
+    model = planted.random_hmm(gaussians, DIM)
+    gmm = Gmm(model.log_weights[0, 0], model.means[0, 0], model.variances[0, 0])
+    x, (weights, means, variances) = gmm.sample(frames), _parameters(gmm)
+    start = {"weights_init": weights, "means_init": means, "precisions_init": 1 / variances}
+    options = {"covariance_type": "diag", "init_params": "random_from_data", "tol": 0}
+    scikit = GaussianMixture(gaussians, max_iter=ITERATIONS, **start, **options)
+    torch_peer = _pomegranate_mixture(weights, means, variances)
+    size = f"{frames:,} frames, {gaussians} Gaussians"
     compared(
-        "forward-backward with emissions",
-        fastest(ours),
-        hmmlearn=fastest(lambda: peer.score_samples(torch.cat(pieces), list(map(len, pieces))), 1),
-        pomegranate=fastest(lambda: dense.predict_proba(padded), 2),
+        f"{ITERATIONS} EM iterations, {size}",
+        lambda: gmm.refit(x, ITERATIONS, tolerance=0),
+        scikit=lambda: scikit.fit(x.numpy()),
+        pomegranate=lambda: _pomegranate_mixture(weights, means, variances).fit(x),
+    )
+    compared(
+        f"log-likelihoods, {size}",
+        lambda: gmm(x),
+        scikit=lambda: scikit.score_samples(x.numpy()),
+        pomegranate=lambda: torch_peer.log_probability(x),
     )
 
 
-def warping() -> None:
-    """Every pair of 80 templates. dtaidistance runs its C code on all cores."""
-    pieces = [torch.randn(int(length), DIM) for length in torch.randint(60, 110, (80,))]
+def chains(sequences: int, states: int, gaussians: int, length: int = 250) -> None:
+    """A left-to-right HMM of mixtures."""
+    model = planted.random_hmm(gaussians, DIM).of_pdfs(torch.arange(states))
+    emissions = Gmm(model.log_weights[0], model.means[0], model.variances[0])
+    first, steps = (
+        torch.eye(states)[0],
+        0.8 * torch.eye(states) + 0.2 * torch.eye(states).roll(1, 1),
+    )
+    hmm, times = Hmm(steps, emissions, first), torch.arange(length)
+    x = emissions.sample(sequences * length).view(sequences, length, states, DIM)
+    x = x[:, times, times * states // length]
+
+    numpy_peer, parameters = (
+        GMMHMM(states, gaussians, covariance_type="diag"),
+        _parameters(emissions),
+    )
+    numpy_peer.startprob_, numpy_peer.transmat_ = first.numpy(), steps.numpy()
+    numpy_peer.weights_, numpy_peer.means_, numpy_peer.covars_ = parameters
+    by_state = [_pomegranate_mixture(*state) for state in zip(*parameters, strict=True)]
+    torch_peer = DenseHMM(by_state, steps, first, torch.full((states,), 1 / states))
+    flat, size = (x.flatten(0, 1).numpy(), [length] * sequences), f"{sequences * length:,} frames"
+    compared(
+        f"forward-backward, {size}, {states} states of {gaussians}",
+        lambda: hmm.posteriors(x),
+        hmmlearn=lambda: numpy_peer.score_samples(*flat),
+        pomegranate=lambda: torch_peer.predict_proba(x),
+    )
+    compared(
+        f"Viterbi, {size}, {states} states of {gaussians}",
+        lambda: hmm.viterbi(x),
+        hmmlearn=lambda: numpy_peer.decode(*flat),
+        pomegranate=lambda: torch_peer.viterbi(x),
+    )
+
+
+def _parameters(gmm: Gmm) -> tuple[np.ndarray, ...]:
+    weights = gmm.log_weights.double().softmax(-1)
+    return weights.numpy(), gmm.means.numpy(), gmm.variances.numpy()
+
+
+def _pomegranate_mixture(*parameters: np.ndarray) -> GeneralMixtureModel:
+    weights, means, variances = (torch.tensor(table).float() for table in parameters)
+    parts = [Normal(*pair, covariance_type="diag") for pair in zip(means, variances, strict=True)]
+    return GeneralMixtureModel(parts, weights, max_iter=ITERATIONS, tol=-torch.inf)
+
+
+def warping(length: int = 85) -> None:
+    """Every pair of 80 templates. dtaidistance runs its C code on all cores, only in float64.
+
+    Its band is made as large as ours, which holds a third of the cells.
+    """
+    pieces = list(torch.randn(80, length, DIM))
     frames, (one, other) = phrases_of(pieces).frames(range(80)), torch.triu_indices(80, 80, 1)
-    series = [own.numpy().astype(np.double) for own in pieces]
-    ours = fastest(lambda: warping_distances(frames.rows(one), frames.rows(other)))
-    compared(
-        "DTW", ours, dtaidistance=fastest(lambda: dtw_ndim.distance_matrix_fast(series, ndim=DIM))
-    )
+    series, window = np.array(pieces, np.double), round(length * (1 - (2 / 3) ** 0.5))
+    peer = partial(dtw_ndim.distance_matrix_fast, series, ndim=DIM, window=window)
+    for dtype in (torch.float64, torch.float32):
+        typed = frames._replace(features=frames.features.to(dtype))
+        ours = partial(warping_distances, typed.rows(one), typed.rows(other))
+        compared(f"DTW of {len(one):,} pairs in {dtype}", ours, dtaidistance=peer)
 
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     logging.disable(logging.WARNING)
-    for benchmark in (kernel_rates, mixture_em, forward_backward, warping):
-        benchmark()
+    kernel_rates()
+    for size in ((1000, 8), (1000, 64), (100_000, 256)):
+        mixtures(*size)
+    for size in ((4, 5, 2), (40, 60, 8)):
+        chains(*size)
+    warping()

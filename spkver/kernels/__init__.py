@@ -7,7 +7,7 @@ and for float64. All but `viterbi` are differentiable.
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import cache
+from functools import cache, lru_cache
 
 import torch
 from torch import Tensor
@@ -59,6 +59,7 @@ __all__ = [
 
 _DENSE_RUN = 512  # frames; short enough to share one pdf's work among threads
 _SHORTEST_WINDOW = 8  # samples, that the CPU's kernel takes
+_MOST_KEPT_CELLS = 2**20  # for so few, laying out runs takes as long as evaluating them
 _MOST_PLAIN_WORK = 2**24
 _tuned = ContextVar("tuned", default=True)
 
@@ -172,6 +173,13 @@ def shortlisted(gaussians: Gaussians, features: Tensor, runs: Runs, chosen: Tens
 
 def dense_runs(speakers: int, pdfs: int, frames: int, device: torch.device) -> Runs:
     """Every mixture on every frame. The cells are [speakers, pdfs, frames]."""
+    few = speakers * pdfs * frames <= _MOST_KEPT_CELLS
+    return (_dense_runs if few else _dense_runs.__wrapped__)(speakers, pdfs, frames, device)
+
+
+@lru_cache(8)
+@torch.inference_mode(False)  # they may outlive such a block, and meet gradients
+def _dense_runs(speakers: int, pdfs: int, frames: int, device: torch.device) -> Runs:
     first = torch.arange(0, frames, _DENSE_RUN, device=device)
     return Runs.of(
         torch.arange(speakers, device=device)[:, None, None],

@@ -118,7 +118,14 @@ class Lexicon:
         }
         return (SILENCE, *sorted(used.union(spanish.PHONES if self.rules else ()) - {SILENCE}))
 
-    @property
+    @cached_property
+    def numbers(self) -> list[Prompt]:
+        """The readings of 00 to 99 that it has."""
+        whole = replace(self, digit_by_digit=False)
+        readings = (whole.words(f"{number:02}") for number in range(100))
+        return [reading for reading in readings if all(word in self for word in reading)]
+
+    @cached_property
     def digits(self) -> list[str]:
         """The words of 0 to 9, known or not."""
         return [self.words(str(digit))[0] for digit in range(10)]

@@ -1,7 +1,5 @@
 """Grammars by name, and the words that could be mistaken for a prompt's."""
 
-from dataclasses import replace
-
 from spkver.errors import InputError
 from spkver.language.grammars import Grammar, loop, one_of, sequence
 from spkver.language.lexicon import Lexicon, Prompt
@@ -21,7 +19,7 @@ def rivals(lexicon: Lexicon, prompt: Prompt) -> tuple[str, ...]:
     if set(prompt) <= set(single):
         return tuple(single)
     numbers = list(
-        dict.fromkeys([*single, *(word for reading in _numbers(lexicon) for word in reading)])
+        dict.fromkeys([*single, *(word for reading in lexicon.numbers for word in reading)])
     )
     if set(prompt) <= set(numbers):
         return tuple(numbers)
@@ -34,15 +32,8 @@ def named_grammar(name: str, lexicon: Lexicon) -> Grammar:
     if kind == "words" and detail:
         texts = (("the grammar", text) for text in detail.split(","))
         return one_of(list(dict.fromkeys(lexicon.prompts(texts).values())))
-    if name == "pairs" and (numbers := _numbers(lexicon)):
+    if name == "pairs" and (numbers := lexicon.numbers):
         return one_of(numbers, 3)
     if kind == "digits" and (name == kind or detail.isdecimal()) and digits(lexicon):
         return sequence(digits(lexicon), int(detail)) if detail else loop(digits(lexicon))
     raise InputError(f"no grammar '{name}' in this model's words; choose from {GRAMMARS}")
-
-
-def _numbers(lexicon: Lexicon) -> list[Prompt]:
-    """The readings of 00 to 99 that the lexicon has."""
-    whole = replace(lexicon, digit_by_digit=False)
-    readings = (whole.words(f"{number:02}") for number in range(100))
-    return [reading for reading in readings if all(word in lexicon for word in reading)]

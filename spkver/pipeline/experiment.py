@@ -59,13 +59,20 @@ class Experiment:
 
     @property
     def fingerprint(self) -> object:
-        checked = self.settings.text.checked(self.task.protocol.prompted)
         settings = replace(self.settings.updated({"logger": None}), out="", cache=CacheSettings())
-        return settings, self.members, self.text_checker if checked else None
+        return settings, self._stages
+
+    @property
+    def _stages(self) -> list[Stages]:
+        """The members, and the text checker if it runs."""
+        checked = self.settings.text.checked(self.task.protocol.prompted)
+        return [*self.members, self.text_checker] if checked else self.members
 
     def scores(self, trials: list[Trial]) -> tuple[Tensor, Estimates]:
         """Scores [trials] on the CPU, and what was estimated."""
         columns, reports = [], []
+        if len(stages := self._stages) > 1:
+            self.space.prefetch(filter(None, (stage.wanted_mfccs(trials) for stage in stages)))
         for member in self.members:
             scores, report = member.scores(trials)
             columns.append(scores.cpu())
@@ -205,8 +212,10 @@ def _shortfalls(checker: Stages, trials: list[Trial], word_penalty: float) -> Te
     anyone, once = system.background.model, Trials.all(claims.speakers[:1] * 0, len(phrases))
     shortfalls = check.shortfalls(check.tolerant(anyone), phrases, once)[claims.phrases]
     doubtful = shortfalls > _ROUNDING
-    rest = Trials(claims.speakers[doubtful], claims.phrases[doubtful])
-    shortfalls[doubtful] = check.shortfalls(check.tolerant(clients.models), phrases, rest)
+    members, places = claims.phrases[doubtful].unique(return_inverse=True)
+    if len(members):
+        rest = phrases.select(members.tolist()), Trials(claims.speakers[doubtful], places)
+        shortfalls[doubtful] = check.shortfalls(check.tolerant(clients.models), *rest)
     return shortfalls
 
 

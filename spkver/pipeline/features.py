@@ -1,9 +1,10 @@
 """Each utterance's features, computed once and streamed from the cache."""
 
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import ExitStack, suppress
 from hashlib import blake2b
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -26,54 +27,44 @@ _WORTH_A_FORK = 400  # utterances
 class FeatureCache:
     """One front-end's shards. Each lists the utterances in it, by a hash of their audio's stamp.
 
-    `compute` works on `device`, and returns features on the CPU. The `recipe` holds all that they
-    depend on beyond the audio.
+    `compute` takes what `read` makes of some sources. It works on `device`, and returns features
+    on the CPU. The `recipe` holds all that they depend on beyond the audio.
     """
 
     def __init__(
         self,
         cache: Cache,
         recipe: object,
-        compute: Callable[[Sequence[Source]], list[Tensor]],
+        compute: Callable[[Sequence[Any]], list[Tensor]],
         device: torch.device = CPU,
+        read: Callable[[Source], Any] = lambda source: source,
     ) -> None:
         name = cache.key(device.type, recipe)
         self.cache, self.compute, self.folder = cache, compute, cache.folder / "features" / name
-        self.device = device
+        self.device, self.read = device, read
         self.shards: list[Path] = []
         self.intact: set[Path] = set()
         self.places: dict[int, tuple[int, int, int]] = {}
 
-    def features(
-        self, sources: Sequence[Source], stamps: dict[str, tuple], meanwhile: Callable | None = None
-    ) -> Features:
-        """`meanwhile` may be called while workers compute them. It must ask for no features."""
-        keys = [_key(source, stamps[source.path]) for source in sources]
-        with timed("features"), locked(self.folder / "all"):
-            self._find_shards()
-            while self._drop_damaged(keys):
-                self.shards, self.places = [], {}
-                self._find_shards()
-            missing = [
-                keyed
-                for keyed in dict(zip(keys, sources, strict=True)).items()
-                if keyed[0] not in self.places
-            ]
-            if missing:
-                self._add(missing, meanwhile)
-                self._find_shards()
-        features = self._at(keys)
+    def features(self, sources: Sequence[Source], stamps: dict[str, tuple]) -> Features:
+        fill({self: sources}, stamps)
+        features = self.found(sources, stamps)
         for shard in np.unique(features.places[:, 0]):
             mark_used(self.shards[shard])
         return features
 
     def found(self, sources: Sequence[Source], stamps: dict[str, tuple]) -> Features:
         """Some that `features` has returned before. This takes no lock, so any thread may ask."""
-        return self._at([_key(source, stamps[source.path]) for source in sources])
-
-    def _at(self, keys: list[int]) -> Features:
-        places = np.array([self.places[key] for key in keys])
+        places = np.array([self.places[_key(source, stamps[source.path])] for source in sources])
         return Features(self.shards, places, self.cache.device)
+
+    def _missing(self, sources: Sequence[Source], stamps: dict[str, tuple]) -> dict[int, Source]:
+        keyed = {_key(source, stamps[source.path]): source for source in sources}
+        self._find_shards()
+        while self._drop_damaged(keyed):
+            self.shards, self.places = [], {}
+            self._find_shards()
+        return {key: source for key, source in keyed.items() if key not in self.places}
 
     def _find_shards(self) -> None:
         for path in sorted(set(self.folder.glob("*.safetensors")) - set(self.shards)):
@@ -84,7 +75,7 @@ class FeatureCache:
                     first += length
                 self.shards.append(path)
 
-    def _drop_damaged(self, keys: list[int]) -> bool:
+    def _drop_damaged(self, keys: Iterable[int]) -> bool:
         """Check the shards that hold these utterances, each once. True if any was removed."""
         used = {self.shards[self.places[key][0]] for key in keys if key in self.places}
         for path in used - self.intact:
@@ -95,31 +86,65 @@ class FeatureCache:
                 path.unlink(missing_ok=True)
         return not used <= self.intact
 
-    def _add(self, missing: list[tuple[int, Source]], meanwhile: Callable | None) -> None:
-        total, cores = len(missing), torch.get_num_threads()
-        count = min(total, cores * -(-total // (cores * _SHARD)))
-
-        def write(shard: int) -> int:
-            return self._write(missing[shard * total // count : (shard + 1) * total // count])
-
-        fork = self.device == CPU and total >= _WORTH_A_FORK
-        if fork:  # so that the workers inherit any compiled code
-            self.compute([missing[0][1]])
-        with tqdm(desc="features", total=total, disable=None, leave=False) as bar:
-            for written in one_core_each(write, count, fork, meanwhile):
-                bar.update(written)
-
-    def _write(self, shard: list[tuple[int, Source]]) -> int:
-        keys, sources = zip(*shard, strict=True)
-        phrases: list[Tensor] = []
-        for first in range(0, len(sources), _AT_ONCE):
-            phrases += self.compute(sources[first : first + _AT_ONCE])
-        index = torch.tensor(
-            [(key, len(frames)) for key, frames in zip(keys, phrases, strict=True)]
-        )
+    def _write(self, phrases: dict[int, Tensor]) -> None:
+        index = torch.tensor([(key, len(frames)) for key, frames in phrases.items()])
         path = self.folder / f"{serialization.digest(self.folder.name, index)}.safetensors"
-        serialization.save(path, {"index": index, "frames": torch.cat(phrases)})
-        return len(shard)
+        serialization.save(path, {"index": index, "frames": torch.cat([*phrases.values()])})
+
+
+Missing = dict[FeatureCache, dict[int, Source]]
+"""What each cache lacks, by key."""
+
+
+def fill(
+    wanted: Mapping[FeatureCache, Sequence[Source]],
+    stamps: dict[str, tuple],
+    meanwhile: Callable | None = None,
+) -> None:
+    """Compute what some caches lack. They must `read` alike, and each source is read once.
+
+    `meanwhile` may be called while workers do that. It must ask for no features.
+    """
+    with timed("features"), ExitStack() as locks:
+        for folder in sorted({cache.folder for cache in wanted}):  # in every job's order
+            locks.enter_context(locked(folder / "all"))
+        missing = {cache: cache._missing(sources, stamps) for cache, sources in wanted.items()}
+        if missing := {cache: keyed for cache, keyed in missing.items() if keyed}:
+            _add(missing, meanwhile)
+        for cache in missing:
+            cache._find_shards()
+
+
+def _add(missing: Missing, meanwhile: Callable | None) -> None:
+    sources = list({key: s for keyed in missing.values() for key, s in keyed.items()}.items())
+    total, cores = len(sources), torch.get_num_threads()
+    count = min(total, cores * -(-total * len(missing) // (cores * _SHARD)))
+
+    def write(shard: int) -> int:
+        some = sources[shard * total // count : (shard + 1) * total // count]
+        for cache, phrases in _computed(missing, some).items():
+            cache._write(phrases)
+        return len(some)
+
+    fork = all(cache.device == CPU for cache in missing) and total >= _WORTH_A_FORK
+    if fork:  # so that the workers inherit any compiled code
+        _computed(missing, sources[:1])
+    with tqdm(desc="features", total=total, disable=None, leave=False) as bar:
+        for written in one_core_each(write, count, fork, meanwhile):
+            bar.update(written)
+
+
+def _computed(
+    missing: Missing, sources: list[tuple[int, Source]]
+) -> dict[FeatureCache, dict[int, Tensor]]:
+    read, done = next(iter(missing)).read, dict[FeatureCache, dict[int, Tensor]]()
+    for some in (sources[i : i + _AT_ONCE] for i in range(0, len(sources), _AT_ONCE)):
+        inputs = {key: read(source) for key, source in some}
+        for cache, keyed in missing.items():
+            if keys := [key for key in inputs if key in keyed]:
+                phrases = cache.compute([inputs[key] for key in keys])
+                done.setdefault(cache, {}).update(zip(keys, phrases, strict=True))
+    return done
 
 
 def _key(source: Source, stamp: tuple) -> int:

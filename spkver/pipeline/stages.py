@@ -12,6 +12,7 @@ from spkver.data.protocol import Protocol, Trial, utterances_of
 from spkver.devices import devices_from
 from spkver.errors import InputError
 from spkver.frontend.extraction import Frontend
+from spkver.frontend.mfcc import Mfcc
 from spkver.journal import timed
 from spkver.pipeline.estimates import estimates
 from spkver.pipeline.frontends import fitted_frontend, fitting_options
@@ -65,6 +66,16 @@ class Stages:
         with timed("train"):
             return self.method.system.fit(speech)
 
+    def wanted_mfccs(self, trials: list[Trial]) -> tuple[Mfcc, list[str]] | None:
+        """The front-end and the utterances that `scores` will take, if it takes plain MFCCs."""
+        protocol, settings = self.protocol, self.method.settings.frontend
+        if self.method.system.embedder or settings != settings.plain:
+            return None
+        cohort = protocol.cohort if self.method.normalization.needs_cohort else {}
+        spoken = *utterances_of(protocol.enroll), *utterances_of(cohort)
+        tests = sorted({trial.utterance for trial in trials})
+        return self.space.frontend(settings), [*protocol.background, *spoken, *tests]
+
     def distances(self, names: list[str]) -> list[float] | None:
         """Of some utterances from the background, if the system can tell."""
         if type(self.method.system).distances is System.distances:
@@ -80,12 +91,9 @@ class Stages:
         return self.space.speech(self.frontend, self.protocol.background)
 
     def _prefetch(self, trials: list[Trial]) -> None:
-        """The features of all but the background, on which a GPU can train meanwhile."""
-        protocol = self.protocol
-        cohort = utterances_of(protocol.cohort) if self.method.normalization.needs_cohort else []
-        names = [*utterances_of(protocol.enroll), *cohort, *sorted({t.utterance for t in trials})]
-        if len(self._speech.phrases):
-            self.space.prefetch(self.frontend, names, lambda: self.system)
+        """A GPU can train on the background's features while the others are made."""
+        if (wanted := self.wanted_mfccs(trials)) and len(self._speech.phrases):
+            self.space.prefetch([wanted], lambda: self.system)
 
     @property
     def fingerprint(self) -> object:

@@ -1,6 +1,7 @@
 """A task on a device, with its cache: from names of utterances to phrases."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from functools import cached_property, partial
 from pathlib import Path
@@ -13,7 +14,7 @@ from torch import Tensor, nn
 
 from spkver.batching import batch_size, budget, padded_batches
 from spkver.cache import Cache, caching, stamp
-from spkver.data.audio import lowest_rate, read_audio
+from spkver.data.audio import Recording, lowest_rate, read_audio
 from spkver.data.protocol import Models, Trial, leak_error, utterances_of
 from spkver.data.source import Source
 from spkver.devices import CPU, choose_device
@@ -26,7 +27,7 @@ from spkver.frontend.networks import External, Imported, Pretrained
 from spkver.frontend.padding import unpadded
 from spkver.journal import journal
 from spkver.pipeline.copies import recoded_copies
-from spkver.pipeline.features import FeatureCache
+from spkver.pipeline.features import FeatureCache, fill
 from spkver.pipeline.housekeeping import cache_folder, in_use
 from spkver.pipeline.ready_made import ready_made_cache
 from spkver.pipeline.task import Task
@@ -117,12 +118,17 @@ class Workspace:
         features = self._features_of(frontend).features(sources, self.stamps)
         return Phrases(features, list(map(self.task.prompt, names, asked or [""] * len(names))))
 
-    def prefetch(self, frontend: Frontend, names: Sequence[str], meanwhile: Callable) -> None:
-        """Cache these utterances' MFCCs in one go. A GPU may do the work of `meanwhile` then."""
-        if isinstance(frontend, Mfcc):
-            sources = [self.task.corpus.utterances[name].source for name in names]
-            spare = meanwhile if self.device != CPU else None  # the workers have every core
-            self._features_of(frontend).features(sources, self.stamps, spare)
+    def prefetch(
+        self, wanted: Iterable[tuple[Mfcc, Sequence[str]]], meanwhile: Callable | None = None
+    ) -> None:
+        """Cache some utterances' features under each front-end, from one reading of the audio.
+
+        A GPU may do the work of `meanwhile` then; on the CPU, the workers have every core.
+        """
+        sources, known = defaultdict[FeatureCache, list](list), self.task.corpus.utterances
+        for frontend, names in wanted:
+            sources[self._features_of(frontend)] += [known[name].source for name in names]
+        fill(sources, self.stamps, None if self.device == CPU else meanwhile)
 
     def speech(self, frontend: Frontend, names: Sequence[str]) -> Speech:
         corpus = self.task.corpus
@@ -169,16 +175,17 @@ class Workspace:
             maker, device = frontend, self.device
             if isinstance(frontend, Mfcc):  # mostly reading audio, which worker processes share out
                 maker, device = Mfcc(frontend.settings, frontend.sample_rate), CPU
-            compute = self._combined if isinstance(frontend, Derived) else self._extracted
-            self._features[frontend] = FeatureCache(
-                self.cache, (frontend, read_audio, extract), partial(compute, maker, device), device
+            of_cache = partial(FeatureCache, self.cache, (frontend, read_audio, extract))
+            self._features[frontend] = (
+                of_cache(partial(self._combined, maker, device), device)
+                if isinstance(frontend, Derived)
+                else of_cache(partial(self._extracted, maker, device), device, read_audio)
             )
         return self._features[frontend]
 
     def _extracted(
-        self, frontend: Frontend, device: torch.device, sources: Sequence[Source]
+        self, frontend: Frontend, device: torch.device, recordings: Sequence[Recording]
     ) -> list[Tensor]:
-        recordings = [read_audio(source) for source in sources]
         with self._turn_on(device):
             return extract(frontend, recordings, device, keep_on=CPU)
 

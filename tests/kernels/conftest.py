@@ -32,6 +32,14 @@ def backend_named(name):
     return Backend(name)
 
 
+@pytest.fixture(autouse=True, scope="module")
+def _every_thread():
+    """However little the work."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("spkver.kernels.cpu.runtime._WORK_PER_THREAD", 1)
+        yield
+
+
 @pytest.fixture(scope="session", params=["reference", "cpu", "cuda"])
 def backend(request):
     return backend_named(request.param)

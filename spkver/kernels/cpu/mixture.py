@@ -49,8 +49,9 @@ def _evaluated(
         return tile, np.zeros(WIDTH, np.int64), aligned(*tile.log_densities.shape)
 
     tables = arrays(features, out, gaussians.means[:0] if terms is None else terms)
-    operands = arrays(*gaussians), *tables, *schedule(runs, gaussians.means.shape[1])
-    share_out(_log_likelihoods_share, new_workspace, *operands)
+    table, bounds = schedule(runs, gaussians)
+    operands = arrays(*gaussians), *tables, table, bounds
+    share_out(_log_likelihoods_share, len(bounds) - 1, new_workspace, *operands)
     return out
 
 

@@ -17,6 +17,8 @@ Array = Any  # a NumPy array, or a tuple of them, inside compiled code
 _OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
 """Code that counts no references compiles twice as fast. It cannot allocate: its caller must."""
 
+_WORK_PER_THREAD = 2**21
+
 _running: list[Any] = []  # the work that has all cores, and its errors
 _all_cores = Lock()  # Numba's workqueue layer aborts if two threads enter it
 
@@ -39,16 +41,20 @@ def inner(function: Callable | None = None, **options: Any) -> Any:
     return register_jitable(**_OPTIONS | options)(function)
 
 
-def threads() -> int:
-    return min(torch.get_num_threads(), numba.config.NUMBA_NUM_THREADS)
+def threads(work: int) -> int:
+    """As many as torch has, unless the `work`, in rough steps, is less than starting them."""
+    return min(
+        torch.get_num_threads(), numba.config.NUMBA_NUM_THREADS, 1 + work // _WORK_PER_THREAD
+    )
 
 
-def share_out(kernel: Callable, new_workspace: Callable[[], Array], *operands: Array) -> None:
-    """Run a kernel on torch's threads. It takes a workspace, its share and their number last.
+def share_out(
+    kernel: Callable, shares: int, new_workspace: Callable[[], Array], *operands: Array
+) -> None:
+    """Run a kernel on so many threads. It takes a workspace, its share and their number last.
 
     A single thread never enters Numba's threading layer, which does not survive a fork.
     """
-    shares = threads()
 
     def one_share(share: int) -> None:
         kernel(*operands, new_workspace(), share, shares)

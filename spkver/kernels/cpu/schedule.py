@@ -9,16 +9,17 @@ import numpy as np
 
 from spkver.kernels.cpu.lanes import WIDTH
 from spkver.kernels.cpu.runtime import Array, arrays, compiled, inner, threads
-from spkver.kernels.operands import Runs
+from spkver.kernels.operands import Gaussians, Runs
 
 KEY, _FRAME, _LENGTH, _OFFSET = range(4)  # columns of the table; a key is speaker * pdfs + pdf
 
 
-def schedule(runs: Runs, pdfs: int) -> tuple[Array, Array]:
+def schedule(runs: Runs, gaussians: Gaussians) -> tuple[Array, Array]:
     """A sorted table of the runs that are not empty, and the row at which each share starts."""
-    columns = arrays(*runs[:5])
+    columns, (_, pdfs, mixtures, dim) = arrays(*runs[:5]), gaussians.means.shape
+    shares = threads(runs.cells * (mixtures + 4) * dim)
     speakers = int(columns[0].max(initial=0)) + 1
-    table, bounds = np.empty((len(runs.lengths), 4), np.int64), np.zeros(threads() + 1, np.int64)
+    table, bounds = np.empty((len(runs.lengths), 4), np.int64), np.zeros(shares + 1, np.int64)
     _counting_sort(columns, pdfs, speakers, np.zeros(pdfs * speakers + 1, np.int64), table, bounds)
     return table, bounds
 

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from spkver.kernels.cpu import lanes
 from spkver.kernels.cpu.lanes import WIDTH
-from spkver.kernels.cpu.runtime import Array, arrays, compiled, share_out
+from spkver.kernels.cpu.runtime import Array, arrays, compiled, share_out, threads
 from spkver.kernels.cpu.tiles import aligned, densities, load_mixture, log_sum, new_tile
 from spkver.kernels.operands import Gaussians, Runs
 
@@ -22,7 +22,8 @@ def shortlist(gaussians: Gaussians, features: Tensor, size: int) -> tuple[Tensor
     log_best = features.new_empty(len(features), size)
     chosen = torch.empty_like(log_best, dtype=torch.int32)
     operands = arrays(*gaussians), *arrays(features, log_best, chosen)
-    share_out(_shortlist_share, new_workspace, *operands)
+    shares = threads(features.numel() * gaussians.means.shape[2])
+    share_out(_shortlist_share, shares, new_workspace, *operands)
     return log_best, chosen
 
 
@@ -30,7 +31,8 @@ def shortlisted(gaussians: Gaussians, features: Tensor, runs: Runs, chosen: Tens
     emissions = features.new_empty(runs.cells)
     operands = arrays(*gaussians), arrays(*runs[:5]), *arrays(features, chosen, emissions)
     new_workspace = partial(aligned, chosen.shape[1], WIDTH)
-    share_out(_shortlisted_share(features.shape[1]), new_workspace, *operands)
+    shares = threads(4 * runs.cells * chosen.shape[1] * features.shape[1])
+    share_out(_shortlisted_share(features.shape[1]), shares, new_workspace, *operands)
     return emissions
 
 

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from spkver.kernels.cpu import lanes
 from spkver.kernels.cpu.lanes import BLOCK, WIDTH
-from spkver.kernels.cpu.runtime import Array, arrays, compiled, inner, share_out
+from spkver.kernels.cpu.runtime import Array, arrays, compiled, inner, share_out, threads
 from spkver.kernels.cpu.tiles import aligned
 from spkver.kernels.operands import Framing
 
@@ -27,6 +27,7 @@ def filter_energies(
     bands = np.c_[passed.argmax(1), (len(filters) - passed[:, ::-1].argmax(1)) * passed.any(1)]
     share_out(
         _energies_share,
+        threads(64 * waveforms.numel()),
         partial(_new_workspace, size),
         arrays(waveforms.reshape(-1, 1), lengths.clamp(max=frames), window, out),
         (waveforms.shape[1], shift, np.float32(preemphasis)),

@@ -50,14 +50,15 @@ def moments(
         partial = _Partial(*cells, means, np.zeros(mixtures), *sums)
         return new_tile(gaussians), np.zeros(WIDTH, np.int64), partial
 
-    table, bounds = schedule(runs, pdfs)
-    total = Moments.zeros(speakers, gaussians.means, squares)
-    spare = Moments.zeros(len(bounds) - 1, gaussians.means[:, :1], squares)
+    table, bounds = schedule(runs, gaussians)
+    total, shares = Moments.zeros(speakers, gaussians.means, squares), len(bounds) - 1
+    sums = arrays(*total)
+    spare = tuple(np.zeros((shares, 1, *whole.shape[2:])) for whole in sums)
     cells = *arrays(features, emissions, occupancies), known
-    operands = arrays(*gaussians), cells, table, bounds, arrays(*total), arrays(*spare)
-    share_out(_moments_share, new_workspace, *operands)
-    for share in np.flatnonzero(np.diff(bounds)):
-        for whole, part in zip(arrays(*total), arrays(*spare), strict=True):
+    operands = arrays(*gaussians), cells, table, bounds, sums, spare
+    share_out(_moments_share, shares, new_workspace, *operands)
+    for share in (share for share in range(shares) if bounds[share] < bounds[share + 1]):
+        for whole, part in zip(sums, spare, strict=True):
             whole[divmod(table[bounds[share], KEY], pdfs)] += part[share, 0]
     return total
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from torch import Tensor
 
-from spkver.kernels.cpu.runtime import Array, arrays, compiled, inner, share_out
+from spkver.kernels.cpu.runtime import Array, arrays, compiled, inner, share_out, threads
 from spkver.kernels.operands import NEGLIGIBLE, TIE, Alignment, Posteriors, Trellis
 
 _NEVER = -np.inf
@@ -70,6 +70,7 @@ def _search(
 
     share_out(
         _rows_share,
+        threads(64 * frames * trellis.offsets.numel()),
         new_workspace,
         arrays(*graphs[1:]),
         arrays(trellis.log_stay, trellis.log_leave, *trellis.band, trellis.offsets),
