@@ -65,6 +65,7 @@ model: $(READY)
 .PHONY: bench experiments
 bench: $(READY)
 	$(INSTALL) '.[bench]'
+	$(BIN)/python -m compileall -q spkver
 	$(BIN)/python -m benchmarks.against_kaldi
 	$(BIN)/python -m benchmarks.against_python
 	$(BIN)/python -m benchmarks.recognition
@@ -72,6 +73,10 @@ bench: $(READY)
 	$(BIN)/python -m benchmarks.robustness
 	$(BIN)/python -m benchmarks.scaling
 	$(BIN)/python -m benchmarks.breadth
+	$(BIN)/python -m benchmarks.recipes
+	$(BIN)/python -m benchmarks.score_files
+	$(BIN)/python -m benchmarks.launches
+	$(BIN)/python -m benchmarks.triton_variants
 
 experiments: $(READY)
 	PATH=$(abspath $(BIN)):$$PATH sh experiments/run.sh

@@ -1,15 +1,18 @@
 """spkver and Kaldi on the same cores, on a YOHO-shaped workload made from a fresh seed.
 
-Kaldi's programs must be on the PATH. Its part takes a quarter of an hour on two cores.
+Kaldi's programs must be on the PATH. Each of its rounds takes a quarter of an hour on two cores.
 """
 
 import argparse
 import json
 import secrets
 import shutil
+from collections import defaultdict
 from math import inf
 from pathlib import Path
+from statistics import median
 from tempfile import TemporaryDirectory
+from unittest.mock import patch
 
 import torch
 
@@ -23,42 +26,60 @@ from spkver.settings import Settings
 
 HMM = ("system=hmm_mllr", "model.gaussians=40", "adaptation.classes=2")
 UBM = ("system=gmm_ubm", "model.gaussians=1024")
+NORMALISED = (*HMM, "normalization=tnorm")
+_PLAIN = ("features", "train_hmm", "graphs", "enrol_hmm_mllr", "score_hmm_mllr")
+_WITH_COHORT = (*_PLAIN, "cohort_hmm_mllr")
+COMMANDS = {  # our overrides, and Kaldi's stages
+    "hmm_mllr with T-norm": (NORMALISED, _WITH_COHORT),
+    "the same, a search for each model": ((*NORMALISED, "scoring.beam=30"), _WITH_COHORT),
+    "the same, and whole pauses": (
+        (*NORMALISED, "scoring.beam=30", "frontend.pause_ms=null"),
+        _WITH_COHORT,
+    ),
+    "hmm_mllr alone": (HMM, _PLAIN),
+    "gmm_ubm with T-norm": (
+        (*UBM, "normalization=tnorm"),
+        ("features", "train_ubm", "enrol_gmm_ubm", "score_gmm_ubm", "cohort_gmm_ubm"),
+    ),
+}
+STAGES = {  # ours in the first command, and Kaldi's
+    "features": ("features",),
+    "train": ("train_hmm", "graphs"),
+    "enroll": ("enrol_hmm_mllr",),
+    "score": ("score_hmm_mllr", "cohort_hmm_mllr"),
+}
 
 
-def race(corpus: Path, scratch: Path, kaldi: dict[str, float]) -> None:
-    def total(*stages: str) -> float:
-        return sum(kaldi[stage] for stage in stages)
-
-    plain = total("features", "train_hmm", "graphs", "enrol_hmm_mllr", "score_hmm_mllr")
-    normalised = plain + kaldi["cohort_hmm_mllr"]
-    mixture = total("features", "train_ubm", "enrol_gmm_ubm", "score_gmm_ubm", "cohort_gmm_ubm")
-    commands = {
-        "hmm_mllr": (HMM, plain),
-        "hmm_mllr with T-norm": ((*HMM, "normalization=tnorm"), normalised),
-        "the same, a search for each model": (
-            (*HMM, "normalization=tnorm", "scoring.beam=30"),
-            normalised,
-        ),
-        "gmm_ubm with T-norm": ((*UBM, "normalization=tnorm"), mixture),
-    }
+def race(corpus: Path, scratch: Path, rounds: int) -> None:
+    """Two runs of ours come before and after each of Kaldi's, as a machine's speed may drift."""
     for system in (HMM, UBM):  # so that Numba has compiled
         evaluate_command(corpus, scratch / "warm", system[0], "model.gaussians=2")
-    print(f"{'':<36}{'spkver':>9}{'Kaldi':>9}{'ratio':>8}{'memory':>10}")
-    stages = {}
-    for name, (overrides, theirs) in commands.items():
-        shutil.rmtree(scratch / "run", ignore_errors=True)
-        run, results = evaluate_command(corpus, scratch / "run", *overrides)
-        stages[name] = results["seconds"]
-        _row(name, run.seconds, theirs, f"{run.gigabytes:7.1f} GB")
-    ours = stages["hmm_mllr with T-norm"]
-    _row("features", ours["features"], kaldi["features"])
-    _row("background HMM training", ours["train"], total("train_hmm", "graphs"))
-    _row("MLLR enrolment", ours["enroll"], kaldi["enrol_hmm_mllr"])
-    _row("scoring trials and cohort", ours["score"], total("score_hmm_mllr", "cohort_hmm_mllr"))
+    ours, theirs = defaultdict(list), []
+    for turn in range(rounds + 1):
+        for name in [*COMMANDS] * 2:
+            shutil.rmtree(scratch / "run", ignore_errors=True)
+            run, results = evaluate_command(corpus, scratch / "run", *COMMANDS[name][0])
+            ours[name].append({**results["seconds"], **run._asdict()})
+        if turn < rounds:
+            theirs.append(_kaldi_seconds(corpus, scratch / "kaldi"))
+
+    def row(name: str, times: list[float], stages: tuple[str, ...], more: str = "") -> None:
+        kaldi = median(sum(seconds[stage] for stage in stages) for seconds in theirs)
+        spread = f"{median(times):.1f} s ({min(times):.1f} to {max(times):.1f})"
+        print(f"| {name}{more} | {spread} | {kaldi:.1f} s | {kaldi / median(times):.1f} |")
+
+    for name, runs in ours.items():
+        memory = f", in {max(run['gigabytes'] for run in runs):.1f} GB"
+        row(name, [run["seconds"] for run in runs], COMMANDS[name][1], memory)
+    for stage, stages in STAGES.items():
+        row(stage, [run[stage] for run in next(iter(ours.values()))], stages)
 
 
-def _row(name: str, ours: float, theirs: float, more: str = "") -> None:
-    print(f"{name:<36}{ours:7.1f} s{theirs:7.1f} s{theirs / ours:7.1f}x{more}", flush=True)
+def _kaldi_seconds(corpus: Path, out: Path) -> dict[str, float]:
+    shutil.rmtree(out, ignore_errors=True)
+    sizes = ("--gaussians", 40, "--ubm", 1024, "--systems", "hmm_mllr,gmm_ubm")
+    peer_script("kaldi_baseline.py", corpus, corpus / "protocol", out, *sizes)
+    return json.loads((out / "seconds.json").read_text())
 
 
 def held_out_likelihoods(corpus: Path, scratch: Path) -> None:
@@ -76,10 +97,10 @@ def held_out_likelihoods(corpus: Path, scratch: Path) -> None:
             statistics = accumulate(background.model, held.batches(background.units.network))
             return f"{statistics.log_likelihood_per_frame:.3f}"
 
-        pruned, unpruned = (
-            trained({"model.gaussians": 40, **own}) for own in ({}, {"training.beam": inf})
-        )
-        print(f"held-out log-likelihood a frame, HMM: {fit(pruned)}; unpruned {fit(unpruned)}")
+        pruned = trained({"model.gaussians": 40})
+        with patch("spkver.estimation.baum_welch._PLENTY_OF_FRAMES", inf):
+            exact = trained({"model.gaussians": 40, "training.beam": inf})
+        print(f"held-out log-likelihood a frame, HMM: {fit(pruned)}; exact {fit(exact)}")
 
         ubm = trained({"system": "gmm_ubm", "model.gaussians": 1024})
         speech = space.phrases(base.frontend, protocol.background)
@@ -100,24 +121,13 @@ def held_out_likelihoods(corpus: Path, scratch: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=secrets.randbelow(10**6))
-    parser.add_argument(
-        "--kaldi-seconds",
-        type=Path,
-        help="Kaldi's seconds.json from this machine, to spare its run",
-    )
+    parser.add_argument("--rounds", type=int, default=3, help="of Kaldi")
     options = parser.parse_args()
     with TemporaryDirectory() as folder:
         scratch, corpus = Path(folder), Path(folder, "corpus")
         print(f"seed {options.seed}, {torch.get_num_threads()} cores", flush=True)
         peer_script("make_yoho_shaped.py", CORPORA / "fsdd", corpus, options.seed)
-        if not options.kaldi_seconds:
-            sizes = ("--gaussians", 40, "--ubm", 1024, "--systems", "hmm_mllr,gmm_ubm")
-            peer_script("kaldi_baseline.py", corpus, corpus / "protocol", scratch / "kaldi", *sizes)
-        race(
-            corpus,
-            scratch,
-            json.loads((options.kaldi_seconds or scratch / "kaldi/seconds.json").read_text()),
-        )
+        race(corpus, scratch, options.rounds)
         held_out_likelihoods(corpus, scratch)
 
 

@@ -1,6 +1,8 @@
 """How long the everyday verbs take with a model, and how much memory they need at their limits."""
 
 import argparse
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
@@ -38,16 +40,49 @@ def usual(verifier: Verifier, scratch: Path, model: Path) -> None:
         print(f"{name}: {min(command(*arguments).seconds for _ in range(3)):.2f} s")
 
 
+def passphrase(scratch: Path, model: Path) -> None:
+    rng, store = np.random.default_rng(0), scratch / "phrases"
+    takes = [scratch / f"take{number}.wav" for number in range(4)]
+    for take in takes:
+        soundfile.write(take, phrase("theo", [3, 1, 4, 1], range(25, 50), 0.2, rng)[0], RATE)
+    verifier, where = Verifier(store, model), ("--store", store)
+    works = {
+        "enroll": (lambda: verifier.enroll("a", takes[:3], overwrite=True), "b", *takes[:3]),
+        "verify": (lambda: verifier.verify("a", takes[3]), "a", takes[3]),
+    }
+    for verb, (call, *arguments) in works.items():
+        _both_ways(f"{verb}, a pass-phrase", call, verb, *arguments, *where)
+
+
+def among_many(verifier: Verifier, scratch: Path) -> None:
+    """The store grows by links to one speaker."""
+    rows, store = [("path", "speaker", "text")], ("--store", verifier.store.folder)
+    for number, (voice, samples, text) in enumerate(tests(20, 0.3, 0)):
+        soundfile.write(file := scratch / f"call{number}.wav", samples, RATE)
+        rows.append((str(file), voice, text))
+    (calls := scratch / "calls.csv").write_text("".join(",".join(row) + "\n" for row in rows))
+    for size in (6, 10_000):
+        speaker = verifier.store.path("lucas")
+        for number in range(len(verifier.speakers()), size):
+            speaker.with_stem(f"copy {number}").hardlink_to(speaker)
+        identify = partial(verifier.identify, file, text)
+        _both_ways(f"identify among {size:,}", identify, "identify", file, "--text", text, *store)
+        name = f"calibrate on {len(rows) - 1} recordings, {size:,} enrolled"
+        _both_ways(name, partial(verifier.calibrate, calls), "calibrate", calls, *store)
+
+
+def _both_ways(name: str, call: Callable, *arguments: object) -> None:
+    seconds, gigabytes, status = command("-m", "spkver", *arguments, check=False)
+    assert status < 2
+    warm = fastest(call, 1 if seconds > 8 else 3)
+    print(f"{name}: {warm:.3f} s in Python; the command {seconds:.1f} s, {gigabytes:.2f} GB")
+
+
 def largest(verifier: Verifier, scratch: Path, model: Path) -> None:
     rng, store = np.random.default_rng(0), verifier.store.folder
     samples, text = phrase("theo", rng.integers(10, size=300), range(25, 50), 0.3, rng)
     samples = np.resize(samples, 299 * RATE)  # says more than its text, so no pause is cut
     soundfile.write(long := scratch / "long.flac", resample_poly(samples, 441, 80), 44100)
-    _, samples, digits = next(tests(1, 0.3, 0))
-    soundfile.write(short := scratch / "short.wav", samples, RATE)
-    speaker = verifier.store.path("lucas")
-    for number in range(10_000 - len(verifier.speakers())):
-        speaker.with_stem(f"copy {number}").hardlink_to(speaker)
     commands = {
         "verify, 299 s and 300 words": ("verify", "theo", long, "--text", text, "--store", store),
         "align, the same": ("align", long, "--text", text, "--model", model),
@@ -59,7 +94,6 @@ def largest(verifier: Verifier, scratch: Path, model: Path) -> None:
             "--model",
             model,
         ),
-        "identify among 10,000": ("identify", short, "--text", digits, "--store", store),
     }
     for name, arguments in commands.items():
         seconds, gigabytes, status = command("-m", "spkver", *arguments, check=False)
@@ -75,3 +109,5 @@ if __name__ == "__main__":
         six_voices = enrolled(Path(folder, "store"), chosen, unchanged, 0.3, 0)
         for measure in (usual, largest):
             measure(six_voices, Path(folder), chosen)
+        passphrase(Path(folder), chosen)
+        among_many(six_voices, Path(folder))

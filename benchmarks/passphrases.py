@@ -1,17 +1,20 @@
 """The shipped model on pass-phrases of three Arabic digits, a language that it never heard.
 
 Each phrase joins one speaker's recordings of single digits, with random pauses. Three takes enrol.
+Then a model that lacks them meets the telephone calls, whose five words span days and phones.
 """
 
 import argparse
 from collections import defaultdict
 from functools import partial
+from pathlib import Path
 from statistics import fmean
 from tempfile import TemporaryDirectory
 
 import numpy as np
 
 from benchmarks.harness import CORPORA
+from benchmarks.robustness import held_out_model
 from spkver import InputError, Verifier
 from spkver.data.audio import read_audio
 from spkver.data.distortion import distorted
@@ -47,10 +50,39 @@ def with_pause_and_click(samples: np.ndarray, rng: np.random.Generator) -> np.nd
     return np.concatenate([pause, samples, pause[: RATE // 2]])
 
 
+def across_days(model: Path, fold: str) -> dict[str, list[bool]]:
+    """Each caller with four calls or more enrols on every run of three, as a user could.
+
+    The user tries with each other call, and impostors of that gender with their first.
+    """
+    corpus = read_data_directory(root := CORPORA / "telephone")
+    callers = corpus.by_speaker(Protocol.read(root / fold, corpus).tests)
+    calls = {s: [corpus.utterances[n].source.path for n in names] for s, names in callers.items()}
+    passed = defaultdict(list)
+    with TemporaryDirectory() as store:
+        verifier = Verifier(store, model)
+        for caller, files in ((name, files) for name, files in calls.items() if len(files) > 3):
+            gender = corpus.genders.get(caller)
+            rivals = [calls[s][0] for s in calls if s != caller and corpus.genders.get(s) == gender]
+            for first in range(len(files)):
+                turned = files[first:] + files[:first]
+                try:
+                    verifier.enroll("user", turned[:3], overwrite=True)
+                except InputError:
+                    passed["enrolments on three calls"].append(False)
+                    continue
+                passed["enrolments on three calls"].append(True)
+                for kind, tries in (("the user's other calls", turned[3:]), ("others'", rivals)):
+                    passed[kind] += [bool(verifier.verify("user", file)) for file in tries]
+    return passed
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--fold", default="fold2", help="fold1 chose the settings")
-    voices, rng = recordings(parser.parse_args().fold), np.random.default_rng(0)
+    parser.add_argument("--held-out", type=Path, help="a model that lacks the fold's callers")
+    options = parser.parse_args()
+    voices, rng = recordings(options.fold), np.random.default_rng(0)
     passed = defaultdict(list)
     with TemporaryDirectory() as store:
         verifier = Verifier(store)
@@ -79,7 +111,8 @@ def main() -> None:
             }
             for kind, clips in tries.items():
                 passed[kind] += [bool(verifier.verify("user", clip, rate=RATE)) for clip in clips]
-    for kind, outcomes in passed.items():
+    model = options.held_out or held_out_model(Path("runs/robustness"), options.fold)
+    for kind, outcomes in (passed | across_days(model, options.fold)).items():
         print(f"| {kind} | {100 * fmean(outcomes):.1f}% | {len(outcomes)} |")
 
 

@@ -11,6 +11,9 @@ from benchmarks.harness import CORPORA, command, peer_script
 CELL = "model.gaussians=40 adaptation.classes=2"
 GRID = "model.gaussians=5,10,20,40,80 adaptation.classes=1,2,4,8,16,32"
 
+_COUNTED = ("wav.scp", "protocol/trials")
+_RIVALS = 4  # copies of a model, which each impostor trial of the larger corpus is tried against
+
 # How many of a line's first fields are names of utterances, speakers or models; None for all.
 _NAMES = {
     **{"wav.scp": 1, "text": 1, "utt2spk": 2, "protocol/trials": 2},
@@ -24,7 +27,7 @@ def main() -> None:
     add("overrides", nargs="*", help="for every run, such as device=cpu")
     add("--corpus", type=Path, help="a YOHO-shaped workload that is already made")
     add("--only", choices=("grid", "size"))
-    add("--times", type=int, default=10, help="how much larger the larger corpus is")
+    add("--times", type=int, default=13, help="how much larger the larger corpus is")
     add("--cell", default=CELL)
     add("--grid", default=GRID)
     options = parser.parse_args()
@@ -50,6 +53,8 @@ def main() -> None:
             print(f"the grid takes {first / cell:.1f} times one cell; again, {again / first:.1%}")
         if options.only != "grid":
             enlarge(corpus, work / "larger", options.times)
+            counts = (len((work / "larger" / name).read_text().splitlines()) for name in _COUNTED)
+            print("{:,} utterances and {:,} trials".format(*counts))
             label = f"{options.times} times the size"
             larger = measure(label, work / "larger", "size", options.cell)
             print(f"the larger corpus takes {larger / cell:.1f} times as long")
@@ -70,6 +75,8 @@ def enlarge(source: Path, target: Path, times: int) -> None:
                     rest = [renamed[0] + Path(row[1]).suffix]
                     shutil.copyfile(source / row[1], target / rest[0])
                 lines.append(" ".join(renamed + rest) + "\n")
+                for step in range(1, min(_RIVALS, times)) if rest == ["nontarget"] else ():
+                    lines.append(f"x{(copy + step) % times}-{row[0]} {renamed[1]} nontarget\n")
         (target / file).write_text("".join(lines))
 
 

@@ -270,7 +270,10 @@ class Verifier:
             analysis = self._judge.analyse(recording, prompt, text_model)
         except Unjudgeable as fault:
             return self._unjudged(name, f"the recording {fault}")
-        (llr,), (_, shortfall, text_fault, _) = self._judge.ratios(voices, analysis), analysis.wording
+        (llr,), (_, shortfall, text_fault, _) = (
+            self._judge.ratios(voices, analysis),
+            analysis.wording,
+        )
         if not (isfinite(llr) and isfinite(shortfall)):
             return self._unjudged(name, _NO_SCORE)
         faults = [text_fault] if text_fault else []
