@@ -22,6 +22,7 @@ from spkver.cache import Cache, caching
 from spkver.devices import choose_device, wait_for
 from spkver.evaluation.metrics import Roc
 from spkver.frontend.mfcc import Mfcc
+from spkver.frontend.padding import masked
 from spkver.kernels import reference
 from spkver.language.grammars import sequence
 from spkver.recognition.emissions import build_trellis
@@ -83,10 +84,10 @@ def check_gradients(device: torch.device) -> None:
 def check_frontend(device: torch.device, phrases: int) -> None:
     waveforms, lengths = torch.randn(phrases, 28000) / 10, torch.randint(9000, 28000, (phrases,))
     frontend = Mfcc(FrontendSettings(), 8000)
-    expected, _ = frontend(waveforms, lengths)
+    expected = masked(*frontend(waveforms, lengths))
     work = partial(frontend.to(device), waveforms.to(device), lengths.to(device))
-    (features, _), seconds = timed(device, work)
-    assert_close(features.cpu(), expected, rtol=1e-3, atol=1e-2)
+    features, seconds = timed(device, work)
+    assert_close(masked(*features).cpu(), expected, rtol=1e-3, atol=1e-2)
     print(f"MFCCs of {phrases} phrases: {1e3 * seconds:.2f} ms")
 
 

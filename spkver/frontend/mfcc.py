@@ -112,10 +112,10 @@ class Mfcc(nn.Module):
             statics = _rasta(statics)
         mean_of_speech = settings.mean_of == "speech" and not settings.vad_db
         if settings.cmn and mean_of_speech:
-            statics = statics - speech @ statics
+            statics = statics - _mean(statics, speech)
         elif settings.level and not settings.cmn:
             statics = torch.cat(
-                [statics[..., :-1], statics[..., -1:] - speech @ statics[..., -1:]], 2
+                [statics[..., :-1], statics[..., -1:] - _mean(statics[..., -1:], speech)], 2
             )
 
         parts, moving = [statics], statics
@@ -140,7 +140,7 @@ class Mfcc(nn.Module):
             log_least = ranked.gather(1, lengths[:, None] // _LOUD_SHARE) - _SPEECH_NATS
         else:
             log_least = log_energies.amax(1, True) - _LOUD_NATS
-        weights = masked((1.5 * (log_energies - log_least)).sigmoid(), lengths)
+        weights = masked((1.5 * (log_energies - log_least)).double().sigmoid(), lengths)
         return (weights / weights.sum(1, True).clamp(min=1e-9))[:, None]
 
     def _compressed(self, energies: Tensor, speech: Tensor) -> Tensor:
@@ -151,7 +151,7 @@ class Mfcc(nn.Module):
         root = self.settings.root
         if root is None:
             return energies.log()
-        gains = speech @ (energies if self.settings.cmn else energies.mean(2, True))
+        gains = _mean(energies if self.settings.cmn else energies.mean(2, True), speech)
         return (energies / gains.clamp(min=1)).log().mul(root).exp() / root
 
     def _pitch(self, power: Tensor) -> Tensor:
@@ -240,6 +240,11 @@ def _without_echoes(energies: Tensor, strength: float, shift_ms: float) -> Tenso
         echoes = echoes.add(pad(echoes, (0, 0, reach, 0))[:, :-reach], alpha=fading**reach)
         reach *= 2
     return energies.sub(echoes, alpha=strength).maximum(0.1 * energies).clamp(min=1)
+
+
+def _mean(values: Tensor, weights: Tensor) -> Tensor:
+    """Over frames, by float64 `weights`, so that a row's company changes no bit of it."""
+    return (weights @ values.to(weights)).to(values)
 
 
 def _deltas(values: Tensor, lengths: Tensor) -> Tensor:

@@ -9,6 +9,8 @@ from torch.nn.utils.rnn import pad_sequence
 
 Padded = tuple[Tensor, Tensor]
 
+_BLOCK = 64  # steps
+
 
 def padded(rows: Sequence[Tensor]) -> Padded:
     """From each row's [frames, dim]. There is at least one step, even if every row is empty."""
@@ -28,12 +30,16 @@ def masked(values: Tensor, lengths: Tensor) -> Tensor:
 
 
 def row_means(values: Tensor, lengths: Tensor) -> Tensor:
-    """Over each row's own frames: [batch, 1, dim]."""
-    common = int(lengths.min())  # only the steps after these need a mask
-    total = values[:, :common].sum(1, True) + masked(values[:, common:], lengths - common).sum(
-        1, True
-    )
-    return total / lengths.clamp(min=1)[:, None, None]
+    """Over each row's own frames: [batch, 1, dim].
+
+    Blocks are summed, and their sums in float64, so that a row's company changes no bit of it.
+    """
+    common = int(lengths.min()) // _BLOCK * _BLOCK  # only the steps after these need a mask
+    rest = masked(values[:, common:], lengths - common)
+    parts = values[:, :common], pad(rest, (0, 0, 0, -rest.shape[1] % _BLOCK))
+    blocks = torch.cat([p.unflatten(1, (p.shape[1] // _BLOCK, _BLOCK)).sum(2) for p in parts], 1)
+    total = blocks.sum(1, True, dtype=torch.float64)
+    return (total / lengths.clamp(min=1)[:, None, None]).to(values.dtype)
 
 
 def stretched(values: Tensor, lengths: Tensor, wanted: Tensor, steps: int) -> Tensor:

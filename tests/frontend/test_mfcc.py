@@ -142,3 +142,12 @@ def test_pauses_are_cut_alike_alone_and_in_company(speech, pause_ms):
     signals.append(np.insert(samples, 9000, np.zeros(rate)))
     for signal, cut in zip(signals, all_audible(signals, rate, pause_ms), strict=True):
         np.testing.assert_array_equal(cut, signal[kept_samples(signal, rate, pause_ms)])
+
+
+@pytest.mark.parametrize("changes", [{}, {"mean_of": "speech", "root": 0.15}], ids=str)
+def test_a_recordings_company_hardly_changes_a_bit_of_its_features(corpus, changes):
+    """Training amplifies rounding, so what a cache happened to hold would otherwise move scores."""
+    recordings = [read_audio(corpus / f"audio/{number:05}.wav") for number in range(12)]
+    together = extract(frontend := mfcc(**changes), recordings, CPU)
+    alone = [extract(frontend, [recording], CPU)[0] for recording in recordings]
+    assert (torch.cat(together) != torch.cat(alone)).double().mean() < 0.01
