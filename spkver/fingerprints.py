@@ -170,7 +170,7 @@ def _parts_of(definition: Definition) -> Iterator[object]:
         with suppress(ValueError):  # not yet assigned
             yield cell.cell_contents
     for code in _nested(definition.__code__):
-        yield from _named_globals(definition.__globals__, code.co_names)
+        yield from _named_globals(definition.__globals__, code)
         yield from _late_imports(code, definition.__globals__.get("__package__"))
 
 
@@ -181,17 +181,27 @@ def _nested(code: CodeType) -> Iterator[CodeType]:
             yield from _nested(constant)
 
 
-def _named_globals(scope: dict[str, Any], names: tuple[str, ...]) -> Iterator[object]:
+def _named_globals(scope: dict[str, Any], code: CodeType) -> Iterator[object]:
     """Our own lists and dicts with lower-case names hold state, which says nothing of results."""
-    ours = scope.get("__name__", "").startswith("spkver.")
+    ours, names = scope.get("__name__", "").startswith("spkver."), code.co_names
     for name in filter(scope.__contains__, names):
         value = scope[name]
+        if "__path__" in scope and isinstance(value, ModuleType) and not _loads(code, name):
+            continue  # a package gains its modules as they are imported
         if type(value).__name__ == "lazy_import":
             value = value.resolve()
         if isinstance(value, ModuleType) and not _version(value.__name__):
             yield _named_attributes(value, name, names) or value
         elif not (ours and isinstance(value, list | dict) and name.islower()):
             yield name, value
+
+
+def _loads(code: CodeType, name: str) -> bool:
+    """As a global, and not as an attribute or an import."""
+    steps = dis.get_instructions(code)
+    return any(
+        step.opname in ("LOAD_GLOBAL", "LOAD_NAME") and step.argval == name for step in steps
+    )
 
 
 def _named_attributes(module: ModuleType, alias: str, names: tuple[str, ...]) -> list[object]:

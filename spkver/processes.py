@@ -1,5 +1,6 @@
 """Sharing work among the cores."""
 
+import multiprocessing
 import os
 import signal
 import sys
@@ -9,7 +10,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, ProcessPoolExecutor, ThreadPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import contextmanager
-from multiprocessing import current_process, get_context, parent_process
+from multiprocessing import current_process, parent_process
 
 _WATCH = "spkver_parent_watch"
 _HARMLESS = (_WATCH, "tqdm_monitor")  # threads that never hold a lock that a worker needs
@@ -31,7 +32,8 @@ def one_core_each(
     workers = min(cores, jobs)
     executor: Executor
     if fork and workers > 1 and _may_fork():
-        executor = ProcessPoolExecutor(workers, get_context("fork"), _settle, (work,))
+        context = multiprocessing.get_context("fork")  # as a global, its state would be in keys
+        executor = ProcessPoolExecutor(workers, context, _settle, (work,))
         work = _inherited_work
     else:
         executor = ThreadPoolExecutor(workers, "", torch.set_num_threads, (1,))

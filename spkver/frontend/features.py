@@ -39,8 +39,9 @@ class Features:
     @cached_property
     def fingerprint(self) -> str:
         """A file's name is a hash of what it was made from."""
-        used, index = np.unique(self.places[:, 0], return_inverse=True)
-        shards = [getattr(self.shards[i], "stem", self.shards[i]) for i in used]
+        order = {shard: i for i, shard in enumerate(dict.fromkeys(self.places[:, 0].tolist()))}
+        shards = [getattr(self.shards[i], "stem", self.shards[i]) for i in order]
+        index = np.array([order[shard] for shard in self.places[:, 0].tolist()], np.int64)
         return serialization.digest(
             shards, torch.from_numpy(np.c_[index, self.places[:, 1:]]), self.columns
         )

@@ -69,7 +69,8 @@ def likelihood_ratios(
 def _stack(background: HmmSet, models: HmmSet, speakers: Tensor, phrases: int) -> Stack | None:
     """For the sorted `speakers` of some trials, if nearly all are tried on all the phrases."""
     shared = all(len(table) == 1 for table in (models.variances, models.log_weights))
-    if not shared or type(models) is not HmmSet or len(speakers) < _FEWEST_STACKED * phrases:
+    alike = type(models) is HmmSet and models.means.shape[1:] == background.means.shape[1:]
+    if not (shared and alike) or len(speakers) < _FEWEST_STACKED * phrases:
         return None
     distinct, places = speakers.unique_consecutive(return_inverse=True)
     if len(distinct) * phrases > 1.5 * len(speakers):

@@ -237,3 +237,17 @@ def test_the_cache_command_needs_no_torch():
     with started(code) as job:
         assert "total" in job.stdout.read()
     assert job.returncode == 0
+
+
+def test_the_first_run_of_a_process_has_the_keys_of_its_later_ones(python, corpus, tmp_path):
+    """By then it has imported the kernels and started workers."""
+    code = f"""
+from pathlib import Path
+from spkver import Settings, evaluate
+where = dict(corpus=dict(root="{corpus}"), protocol=dict(dir="{corpus}/protocol"), out="{tmp_path}")
+for _ in range(2):
+    evaluate(Settings().updated({{**where, "model.gaussians": 1, "cache.dir": "{tmp_path}/cache"}}))
+    print(len(list(Path("{tmp_path}/cache").rglob("*.safetensors"))))
+"""
+    first, second = python("-c", code).split()
+    assert first == second
