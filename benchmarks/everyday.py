@@ -72,10 +72,10 @@ def among_many(verifier: Verifier, scratch: Path) -> None:
 
 
 def _both_ways(name: str, call: Callable, *arguments: object) -> None:
-    seconds, gigabytes, status = command("-m", "spkver", *arguments, check=False)
+    seconds, _, status = command("-m", "spkver", *arguments, check=False)
     assert status < 2
     warm = fastest(call, 1 if seconds > 8 else 3)
-    print(f"{name}: {warm:.3f} s in Python; the command {seconds:.1f} s, {gigabytes:.2f} GB")
+    print(f"{name}: {warm:.3f} s in Python; the command {seconds:.1f} s")
 
 
 def largest(verifier: Verifier, scratch: Path, model: Path) -> None:

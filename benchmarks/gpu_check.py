@@ -16,7 +16,7 @@ import torch
 from torch.testing import assert_close
 
 from benchmarks import planted
-from benchmarks.gpu_paths import check_paths
+from benchmarks.gpu_paths import check_paths, time_from_audio
 from spkver import kernels
 from spkver.cache import Cache, caching
 from spkver.devices import choose_device, wait_for
@@ -150,6 +150,7 @@ def main() -> None:
         raise SystemExit("Triton failed, so plain torch was checked in its place")
     shape = (4, 30, 6, 2) if options.small else ()
     time_table2(device, planted.yoho_shaped(str(device), *shape), sizes)
+    time_from_audio(device, *((8, 8, 1) if options.small else (200, 40, 40)))
 
 
 if __name__ == "__main__":

@@ -51,6 +51,16 @@ def check_paths(device: torch.device) -> None:
             print(f"{name}: within {(ours - wanted).abs().max():.1e} of the CPU's")
 
 
+def time_from_audio(device: torch.device, speakers: int, phrases: int, gaussians: int) -> None:
+    """A whole experiment from an empty cache, once torch is imported and the kernels compiled."""
+    with TemporaryDirectory() as scratch:
+        tones.write_corpus(Path(scratch, "corpus"), speakers, phrases)
+        changes = {"model.gaussians": gaussians, "normalization": "tnorm"}
+        seconds = evaluate(_settings(Path(scratch), str(device), changes))["seconds"]
+    stages = ", ".join(f"{spent:.1f} {stage}" for stage, spent in seconds.items())
+    print(f"an experiment from {speakers * phrases:,} audio files, in seconds: {stages}")
+
+
 def _paths(folder: Path, device: torch.device) -> Iterator[tuple[str, Callable, Callable]]:
     """Each path's name, and what gives its numbers on the device and on the CPU."""
     paths = {name: partial(_scores, folder, changes) for name, changes in _EXPERIMENTS.items()}

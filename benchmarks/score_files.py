@@ -34,7 +34,7 @@ def time_metrics(trials: int, folder: Path) -> None:
     print(
         f"| {trials:,} |",
         *(f"{1e3 * fastest(call):.1f} ms |" for call in calls),
-        f"{run.seconds:.1f} s, {run.gigabytes:.1f} GB |",
+        f"{run.seconds:.1f} s |",
     )
 
 

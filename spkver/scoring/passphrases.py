@@ -29,7 +29,7 @@ ALLOWED = 100.0
 
 _FRAMES_PER_STATE = 3
 _PASSES = 3
-_AT_ONCE = 32  # tests
+_KEPT, _AT_ONCE = 256, 32  # tests whose posteriors are kept, and that are matched together
 _STEPS = (1.0, 1.0, 0.2)  # the odds of staying in a state, of the next, and of skipping one
 _NEIGHBOURS = 0.3  # a frame's share in the states beside its own
 _SHARPNESS = 0.3  # of the background's posteriors
@@ -162,12 +162,18 @@ def passphrase_shortfalls(
     lengths = [speakers.new_tensor(side.features.lengths) for side in (enrolment, tests)]
     if int(lengths[0].max()) > MOST_FRAMES:
         raise InputError(f"a pass-phrase may last at most {MOST_FRAMES} frames")
-    spoken = lengths[1][trials.phrases] > 0
-    for speaker in trials.speakers.unique():
-        if len(takes := ((speakers == speaker) & (lengths[0] > 0)).nonzero()[:, 0]):
-            phrase = check.learn(heard(enrolment, takes))
-            for chosen in ((trials.speakers == speaker) & spoken).nonzero()[:, 0].split(_AT_ONCE):
-                if len(chosen):
-                    match = check.match(phrase, heard(tests, trials.phrases[chosen]))
-                    shortfalls[chosen] = match.shortfalls
+    phrases = {
+        speaker: check.learn(heard(enrolment, takes))
+        for speaker in trials.speakers.unique().tolist()
+        if len(takes := ((speakers == speaker) & (lengths[0] > 0)).nonzero()[:, 0])
+    }
+    spoken = lengths[1].nonzero()[:, 0]
+    for members in spoken.split(_KEPT) if len(spoken) else ():
+        some = heard(tests, members)  # once, whoever is claimed
+        for places, rows in trials.on(members, 1):
+            claimed = trials.speakers[places]
+            for speaker in phrases.keys() & claimed.tolist():
+                for chosen in (claimed == speaker).nonzero()[:, 0].split(_AT_ONCE):
+                    match = check.match(phrases[speaker], [some[i] for i in rows[chosen].tolist()])
+                    shortfalls[places[chosen]] = match.shortfalls
     return shortfalls

@@ -40,6 +40,7 @@ def test_gpu_check_on_a_second_device_with_only_what_a_gpu_image_has(python):
         "decoding",
         "embedding",
         "gradients",
+        "from 64 audio files",
     ):
         assert path in out
     files = [Path(line) for line in out.splitlines() if line.endswith(".py")]
